@@ -1,0 +1,1 @@
+"""Give Claude real tools without giving up control."""

@@ -1,0 +1,48 @@
+"""Every kind of event that the log holds. The labels become the table in the manual."""
+
+from django.db.models import TextChoices
+
+
+class EventType(TextChoices):
+    RUN_STARTED = "run.started", "An operator sent a message, or retried a failed run"
+    RUN_ENDED = "run.ended", "A run ended as done, failed or stopped"
+    STEP_ENDED = "step.ended", "A request to the model ended, with or without a usable reply"
+    HISTORY_TRIMMED = "history.trimmed", "Old messages or thinking stopped going to the model"
+
+    CALL_REQUESTED = "call.requested", "The model asked for a call"
+    CALL_REVISED = "call.revised", "A call was edited, or its approvals lapsed"
+    CALL_APPROVED = "call.approved", "An approver approved one revision"
+    CALL_CONFIRMED = "call.confirmed", "The requester confirmed one revision"
+    CALL_REJECTED = "call.rejected", "A person rejected a call"
+    CALL_NOTED = "call.noted", "A person left a note or suggested a change"
+    CALL_STARTED = "call.started", "A worker was about to enter the tool"
+    CALL_SUCCEEDED = "call.succeeded", "The tool returned a result"
+    CALL_FAILED = "call.failed", "The tool or its preview failed"
+    CALL_REQUEUED = "call.requeued", "A call that is safe to repeat was interrupted"
+    CALL_INVALIDATED = "call.invalidated", "The tool is gone, or no longer takes the arguments"
+    CALL_EXPIRED = "call.expired", "A call did not start in time"
+    CALL_WITHDRAWN = "call.withdrawn", "The run was stopped before the call started"
+    CALL_LOST = "call.lost", "A call may have taken effect and left no result"
+    CALL_RESOLVED = "call.resolved", "A person recorded what happened to an unknown call"
+    CALL_RETURNED_LATE = "call.returned_late", "A result arrived after the call was given up"
+    CALL_REPORTED = "call.reported", "The model was told that a call's outcome is still open"
+
+    PAUSE_STARTED = "pause.started", "An admin paused a tool, an agent or everything"
+    PAUSE_ENDED = "pause.ended", "An admin lifted a pause"
+    CONFIG_ACTIVATED = "config.activated", "A version of the configuration became the active one"
+    TOOL_CHANGED = "tool.changed", "A server changed the definition of one of its tools"
+
+    ACCOUNT_CREATED = "account.created", "An account was created"
+    ACCOUNT_CHANGED = "account.changed", "An account's name, roles, groups or status changed"
+    ACCOUNT_REMOVED = "account.removed", "An account was removed"
+    ACCOUNT_LINK_ISSUED = "account.link_issued", "A link to set a password was issued"
+    ACCOUNT_CREDENTIAL_CHANGED = "account.credential_changed", "A password or second factor changed"
+    ACCOUNT_SIGNED_IN = "account.signed_in", "Someone signed in"
+    ACCOUNT_SIGNED_OUT = "account.signed_out", "Someone signed out"
+    ACCOUNT_SIGN_IN_FAILED = "account.sign_in_failed", "A sign-in to an existing account failed"
+    TOKEN_CREATED = "token.created", "An API token was created"
+    TOKEN_REVOKED = "token.revoked", "An API token was revoked"
+
+    AUDIT_EXPORTED = "audit.exported", "Records left as a bundle or a spreadsheet"
+    CONVERSATION_ERASED = "conversation.erased", "An admin erased a conversation's content"
+    BACKUP_RESTORED = "backup.restored", "The database was restored from a backup"

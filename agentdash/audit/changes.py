@@ -1,0 +1,95 @@
+"""A change: one transaction in which state and the events that describe it commit together."""
+
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Protocol
+from uuid import UUID
+
+import orjson
+from django.db import transaction
+from django.utils import timezone
+
+from agentdash.audit.catalogue import EventType
+from agentdash.audit.models import Content, Event
+from agentdash.audit.writes import Writes
+from tools_app.values import clean_text
+
+
+class Actor(Protocol):
+    """Who did it. The event keeps these values as they were at the time."""
+
+    @property
+    def pk(self) -> Any: ...
+    @property
+    def username(self) -> str: ...
+    @property
+    def roles(self) -> Sequence[str]: ...
+
+
+@contextmanager
+def change() -> Iterator["Change"]:
+    """Open a transaction. It refuses to nest, so leaving the block means that it has committed."""
+    with transaction.atomic(durable=True):
+        current = Change()
+        yield current
+        current.flush()
+
+
+class Change(Writes):
+    @cached_property
+    def now(self) -> datetime:
+        """The time of everything in this change. Ask for it after taking the lock."""
+        return timezone.now()
+
+    def store(self, text: str, *, conversation: UUID | None) -> Content:
+        """Keep text that an event of this change commits to. It is erased with its conversation."""
+        salt = secrets.token_hex(16)
+        return self.insert(Content(conversation_id=conversation, salt=salt, text=clean_text(text)))
+
+    def record(
+        self,
+        type: EventType,
+        *,
+        actor: Actor | None,
+        conversation: UUID | None = None,
+        run: UUID | None = None,
+        call: UUID | None = None,
+        data: Mapping[str, Any] | None = None,
+        content: Mapping[str, Content | None] | None = None,
+    ) -> None:
+        """Add an event. No actor means agentdash itself or its command line.
+
+        `data` can never be erased, so it takes ids, names, states and numbers only. Whatever a
+        person, model or tool wrote goes in `content`.
+        """
+        body = {
+            "type": type,
+            "at": self.now,
+            "actor": actor and {"id": actor.pk, "name": actor.username, "roles": actor.roles},
+            "conversation": conversation,
+            "run": run,
+            "call": call,
+            "data": data,
+            "content": {
+                name: {"id": piece.pk, "sha256": piece.commitment}
+                for name, piece in (content or {}).items()
+                if piece is not None
+            },
+        }
+        text = orjson.dumps({key: value for key, value in body.items() if value}, default=str)
+        self.insert(
+            Event(
+                at=self.now,
+                type=type,
+                conversation_id=conversation,
+                call_id=call,
+                body=text.decode(),
+            )
+        )
+
+    def after_commit(self, action: Callable[[], object]) -> None:
+        """Run `action` once this change is durable. Its failure is logged and undoes nothing."""
+        transaction.on_commit(lambda: action(), robust=True)

@@ -1,0 +1,100 @@
+"""What every kind of tool has in common."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal
+
+
+class Risk(StrEnum):
+    READ = "read"
+    WRITE = "write"
+    IRREVERSIBLE = "irreversible"
+
+
+class ToolError(Exception):
+    """The call failed and changed nothing. The model reads the message."""
+
+
+class InvalidArguments(ToolError):
+    """The arguments do not fit the tool's schema."""
+
+
+class OutcomeUnknown(Exception):
+    """The request went out and no answer came, so the call may have taken effect."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """What a tool may know about the call that it serves."""
+
+    user: str = ""
+    idempotency_key: str = ""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class FieldChange:
+    field: str
+    before: Any
+    after: Any
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a call would do. Approvals lapse when `facts` change; everything else may drift."""
+
+    title: str
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    context: Mapping[str, Any] = field(default_factory=dict)
+    changes: Sequence[FieldChange] = ()
+    action: str = ""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Tool(ABC):
+    name: str
+    description: str
+    input_schema: Mapping[str, Any]
+    source: str
+    risk: Risk = Risk.IRREVERSIBLE
+    idempotent: bool = False
+    confirm: Literal["requester"] | None = None
+    timeout_seconds: float = 30
+    sensitive: tuple[str, ...] = ()
+
+    @abstractmethod
+    def validate(self, arguments: Any) -> dict[str, Any]:
+        """Return the arguments that would run, as JSON values. Raises InvalidArguments."""
+
+    @abstractmethod
+    def run(self, arguments: Mapping[str, Any], context: Context) -> Any:
+        """Make the call. Raises ToolError or OutcomeUnknown."""
+
+    @property
+    def has_preview(self) -> bool:
+        return False
+
+    def preview(self, arguments: Mapping[str, Any], context: Context) -> Preview | None:
+        """Describe the call without making it. Raises ToolError."""
+        return None
+
+    def definition(self) -> dict[str, Any]:
+        """Everything that an approval of this tool depends on. It holds no secret."""
+        return {
+            "name": self.name,
+            "description": self.description,
+            "input_schema": self.input_schema,
+            "source": self.source,
+            "risk": self.risk,
+            "idempotent": self.idempotent,
+            "confirm": self.confirm,
+        }
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(json.dumps(self.definition(), sort_keys=True).encode()).hexdigest()
