@@ -1,4 +1,7 @@
-"""The log's rows: events, and the content that they commit to."""
+"""The log's rows: events, the content that they commit to, and the signed tree over them.
+
+Triggers, installed by the migration, refuse every change but an append and an erasure.
+"""
 
 import hashlib
 
@@ -6,6 +9,11 @@ from django.db import models
 from uuid_utils.compat import uuid7
 
 from agentdash.audit.catalogue import EventType
+
+
+def event_types() -> list[tuple[str, str]]:
+    """A function, so that a new kind of event needs no migration."""
+    return [(kind.value, str(kind.label)) for kind in EventType]
 
 
 class Content(models.Model):
@@ -26,10 +34,89 @@ class Event(models.Model):
     """One line of the log. `body` is what is hashed; the other columns only index it."""
 
     at = models.DateTimeField()
-    type = models.CharField(max_length=40, choices=EventType)
+    type = models.CharField(max_length=40, choices=event_types)
     conversation_id = models.UUIDField(null=True)
     call_id = models.UUIDField(null=True)
     body = models.TextField()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["at"], name="event_at"),
+            models.Index(fields=["type"], name="event_type"),
+            models.Index(
+                fields=["conversation_id"],
+                name="event_conversation",
+                condition=models.Q(conversation_id__isnull=False),
+            ),
+            models.Index(
+                fields=["call_id"], name="event_call", condition=models.Q(call_id__isnull=False)
+            ),
+        ]
+
+
+class Pending(models.Model):
+    """An event that awaits the sealer. A scan for higher ids would miss late commits."""
+
+    event = models.OneToOneField(
+        Event, models.DO_NOTHING, primary_key=True, related_name="pending", db_constraint=False
+    )
+
+
+class Leaf(models.Model):
+    """A sealed event's place in the tree. People count from one: its number is `position + 1`."""
+
+    position = models.BigIntegerField(primary_key=True)
+    event = models.OneToOneField(Event, models.DO_NOTHING, related_name="leaf", db_constraint=False)
+    hash = models.BinaryField()
+
+    @property
+    def number(self) -> int:
+        return self.position + 1
+
+
+class Node(models.Model):
+    """The hash of the complete subtree whose leaves start at `index * 2 ** level`."""
+
+    pk = models.CompositePrimaryKey("level", "index")
+    index = models.BigIntegerField()
+    level = models.SmallIntegerField()
+    hash = models.BinaryField()
+
+
+class Head(models.Model):
+    """The one row with the log's public key and latest checkpoint. Sealers take turns on it."""
+
+    id = models.SmallIntegerField(primary_key=True, default=1)
+    key = models.TextField()
+    size = models.BigIntegerField()
+    note = models.TextField()
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_head")]
+
+
+class Checkpoint(models.Model):
+    """An earlier signed head, kept now and then to narrow down where a rewrite began."""
+
+    size = models.BigIntegerField(primary_key=True)
+    note = models.TextField()
+
+
+class Verification(models.Model):
+    """The one row that says how far verification has come, and what it found."""
+
+    id = models.SmallIntegerField(primary_key=True, default=1)
+    # Events 1 to `size` were found sound, the newest of them at `verified_at`.
+    size = models.BigIntegerField(default=0)
+    verified_at = models.DateTimeField(null=True)
+    # The round over the old part of the log: where it stands, and when the last one ended.
+    round_cursor = models.TextField(blank=True)
+    round_ended_at = models.DateTimeField(null=True)
+    fault = models.TextField(blank=True)
+    fault_number = models.BigIntegerField(null=True)
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_verification")]
 
 
 def content_field(*, null: bool = False) -> models.ForeignKey:
