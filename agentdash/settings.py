@@ -1,40 +1,28 @@
-"""Every setting, read from AGENTDASH_* variables."""
+"""Every setting, read from AGENTDASH_* variables. docs/settings.md describes them."""
 
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
-import environ
+from django.http.request import split_domain_port
+from environ import Env
 
+from agentdash import environment as env
 from agentdash import home
-
-env = environ.Env()
 
 PACKAGE_DIR = Path(__file__).parent
 # A wheel carries templates and static files inside the package; a checkout keeps them beside it.
 ASSET_DIR = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR.parent
 
 HOME = home.directory()
-CONFIG_FILE = env.path("AGENTDASH_CONFIG")() if env.str("AGENTDASH_CONFIG", "") else None
-PUBLIC_URL = env.str("AGENTDASH_PUBLIC_URL", "").rstrip("/") or home.local_url()
-REDIS_URL = env.str("AGENTDASH_REDIS_URL", "") or home.private_redis_url()
+_config_file = env.text("AGENTDASH_CONFIG")
+CONFIG_FILE = Path(_config_file).expanduser().absolute() if _config_file else None
 SECRET_KEY = home.secret_key()
+METRICS_TOKEN = env.text("AGENTDASH_METRICS_TOKEN")
 DEMO_MODEL = "agentdash.local.demo.serve"
-
-DATABASES = {
-    "default": env.db_url_config(
-        env.str("AGENTDASH_DATABASE_URL", "") or home.private_database_url()
-    )
-}
-DATABASES["default"].setdefault("OPTIONS", {}).update(
-    pool={"min_size": 1, "max_size": 16, "timeout": 20},
-    server_side_binding=True,
-    prepare_threshold=2,
-)
+DEBUG = False
 
 INSTALLED_APPS = [
-    "django.contrib.auth",
-    "django.contrib.contenttypes",
-    "django.contrib.postgres",
-    "pgtrigger",
     "agentdash.audit",
     "agentdash.accounts",
     "agentdash.config",
@@ -45,8 +33,209 @@ INSTALLED_APPS = [
     "agentdash.web",
     "agentdash.api",
     "agentdash.local",
+    "allauth",
+    "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.postgres",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django.forms",
+    "django_htmx",
+    "pgtrigger",
 ]
-AUTH_USER_MODEL = "accounts.User"
+
+# Postgres and Redis
+
+_database_url = env.url("AGENTDASH_DATABASE_URL", schemes=["postgres", "postgresql"])
+_database = Env.db_url_config(_database_url or home.private_database_url())
+DATABASES = {
+    "default": {
+        **_database,
+        "ENGINE": "agentdash.postgres",
+        "OPTIONS": {
+            "connect_timeout": 5,
+            "server_side_binding": True,
+            "prepare_threshold": 2,
+            **_database.get("OPTIONS", {}),
+            "pool": {
+                "min_size": 1,
+                "max_size": env.number("AGENTDASH_DATABASE_CONNECTIONS", 16, least=2),
+                "timeout": 20,
+                # The pool's backoff doubles: cut it short, or it sleeps on after a long outage.
+                "reconnect_timeout": 8,
+            },
+        },
+    }
+}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+REDIS_URL = (
+    env.url("AGENTDASH_REDIS_URL", schemes=["redis", "rediss", "unix"]) or home.private_redis_url()
+)
+CACHES = {
+    "default": {
+        "BACKEND": "agentdash.accounts.cache.SurvivingCache",
+        "LOCATION": [REDIS_URL],
+        "KEY_PREFIX": "agentdash",
+        "OPTIONS": {"socket_timeout": 0.5, "socket_connect_timeout": 0.5},
+    }
+}
+
+# The public address
+
+_origin = env.origin("AGENTDASH_PUBLIC_URL")
+_https = _origin.startswith("https:")
+PUBLIC_URL = _origin or home.local_url()
+_host = split_domain_port(urlsplit(PUBLIC_URL).netloc)[0]
+ALLOWED_HOSTS = [_host] if _origin else ["127.0.0.1", "localhost", "[::1]"]
+CSRF_TRUSTED_ORIGINS = [_origin] if _origin else []
+# agentdash does not speak TLS itself, so https means that a proxy stands in front of it.
+ALLAUTH_TRUSTED_PROXY_COUNT = env.number("AGENTDASH_PROXIES", int(_https), least=0)
+SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _https else None
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _https
+SECURE_SSL_HOST = urlsplit(_origin).netloc or None
+SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)$"]
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 if _https else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = _https
+# The prefix stops a sibling subdomain from planting either cookie.
+SESSION_COOKIE_NAME = f"{'__Host-' if _https else ''}agentdash_session"
+CSRF_COOKIE_NAME = f"{'__Host-' if _https else ''}agentdash_csrf"
+CSRF_COOKIE_HTTPONLY = True
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'none'"],
+        "script-src": ["'self'"],
+        "style-src": ["'self'"],
+        "img-src": ["'self'", "data:"],
+        "connect-src": ["'self'"],
+        "worker-src": ["'self'"],
+        "form-action": ["'self'"],
+        "base-uri": ["'none'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
+
+# Pages
+
+ROOT_URLCONF = "agentdash.urls"
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "agentdash.web.assets.AssetMiddleware",
+    "agentdash.web.middleware.MachineMiddleware",
+    # The rest is for pages only.
+    "csp.middleware.CSPMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "agentdash.web.middleware.PageMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+]
+_loaders = [
+    "django.template.loaders.filesystem.Loader",
+    "django.template.loaders.app_directories.Loader",
+]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [ASSET_DIR / "templates"],
+        "OPTIONS": {
+            # Set up here because template_partials' own app imports all of Django's admin site.
+            "loaders": [
+                (
+                    "template_partials.loader.Loader",
+                    [("django.template.loaders.cached.Loader", _loaders)],
+                )
+            ],
+            "libraries": {"partials": "template_partials.templatetags.partials"},
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "agentdash.web.shell.context",
+            ],
+        },
+    }
+]
+FORM_RENDERER = "agentdash.web.rendering.FormRenderer"
+CSRF_FAILURE_VIEW = "agentdash.web.errors.stale_form"
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [ASSET_DIR / "static"]
+STORAGES = {"staticfiles": {"BACKEND": "agentdash.web.assets.VersionedStorage"}}
+
+LANGUAGES = [("en", "English"), ("id", "Bahasa Indonesia")]
+LANGUAGE_CODE = env.choice("AGENTDASH_LANGUAGE", "en", of=dict(LANGUAGES))
+LOCALE_PATHS = [PACKAGE_DIR / "locale"]
 TIME_ZONE = "UTC"
 USE_TZ = True
+
+# Sign-in
+
+_roles = ["operator", "approver", "auditor", "admin"]
+AUTH_USER_MODEL = "accounts.User"
+AUTHENTICATION_BACKENDS = ["agentdash.accounts.backend.Backend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {
+        "NAME": "django.contrib.auth.password_validation.MinimumLengthValidator",
+        "OPTIONS": {"min_length": 12},
+    },
+    {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+SESSION_COOKIE_AGE = env.number("AGENTDASH_SESSION_HOURS", 7 * 24) * 3600
+REQUESTS_PER_MINUTE = env.number("AGENTDASH_REQUESTS_PER_MINUTE", 60_000, least=60)
+SECOND_FACTOR_ROLES = env.choices("AGENTDASH_SECOND_FACTOR_ROLES", of=_roles)
+LOGIN_URL = ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
+LOGIN_REDIRECT_URL = "home"
+ACCOUNT_LOGIN_METHODS = {"username"}
+ACCOUNT_SIGNUP_FIELDS = ["username*", "password1*"]
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_SESSION_REMEMBER = True
+MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
+MFA_PASSKEY_LOGIN_ENABLED = True
+MFA_ALLOW_UNVERIFIED_EMAIL = True
+MFA_RECOVERY_CODES_SHOW_ONCE = True
+MFA_TOTP_ISSUER = f"agentdash ({_host})"
+MFA_TOTP_TOLERANCE = 1
+
+OIDC_GROUPS_CLAIM = env.text("AGENTDASH_OIDC_GROUPS_CLAIM", "groups")
+OIDC_ROLES = env.grants("AGENTDASH_OIDC_ROLES", of=_roles)
+SOCIALACCOUNT_PROVIDERS: dict[str, Any] = {}
+
+# E-mail and logs
+
+_mail = env.mail_server("AGENTDASH_EMAIL_URL")
+EMAIL_ENABLED = bool(_mail)
+EMAIL_HOST = _mail.get("EMAIL_HOST") or ""
+EMAIL_USE_TLS = _mail.get("EMAIL_USE_TLS", False)
+EMAIL_USE_SSL = _mail.get("EMAIL_USE_SSL", False)
+EMAIL_PORT = _mail.get("EMAIL_PORT") or (465 if EMAIL_USE_SSL else 587 if EMAIL_USE_TLS else 25)
+EMAIL_HOST_USER = _mail.get("EMAIL_HOST_USER") or ""
+EMAIL_HOST_PASSWORD = _mail.get("EMAIL_HOST_PASSWORD") or ""
+EMAIL_TIMEOUT = 10
+DEFAULT_FROM_EMAIL = env.mail_address("AGENTDASH_EMAIL_FROM", f"agentdash@{_host}")
+
+_level = env.choice("AGENTDASH_LOG_LEVEL", "info", of=["debug", "info", "warning", "error"])
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {
+        "json": {"()": "agentdash.logs.JsonFormatter", "exception_messages": _level == "debug"}
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    # Below warnings, libraries log URLs and bodies, which hold arguments and secrets.
+    "root": {"handlers": ["stderr"], "level": "ERROR" if _level == "error" else "WARNING"},
+    "loggers": {
+        "agentdash": {"level": _level.upper()},
+        "django": {"handlers": [], "level": "ERROR"},
+    },
+}

@@ -1,0 +1,33 @@
+"""One JSON object per log line."""
+
+import logging
+import traceback
+from datetime import UTC, datetime
+
+import orjson
+
+IDS = ("run", "call", "conversation", "tool", "user", "status_code")
+
+
+class JsonFormatter(logging.Formatter):
+    """An exception's message can quote a conversation or a secret, so it is opt-in."""
+
+    def __init__(self, *, exception_messages: bool = False) -> None:
+        super().__init__()
+        self.exception_messages = exception_messages
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "at": datetime.fromtimestamp(record.created, UTC),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage().encode(errors="replace").decode(),
+        }
+        line |= {name: getattr(record, name) for name in IDS if hasattr(record, name)}
+        if record.exc_info and (error := record.exc_info[1]):
+            line["error"] = repr(error) if self.exception_messages else type(error).__name__
+            line["traceback"] = [
+                f"{frame.filename}:{frame.lineno} in {frame.name}"
+                for frame in traceback.extract_tb(error.__traceback__)
+            ]
+        return orjson.dumps(line, default=str).decode()

@@ -1,0 +1,12 @@
+from django.urls import include, path
+
+urlpatterns = [
+    path("api/v1/", include("agentdash.api.urls")),
+    path("", include("agentdash.web.urls")),
+]
+
+handler400 = "agentdash.web.errors.bad_request"
+handler403 = "agentdash.web.errors.forbidden"
+handler404 = "agentdash.web.errors.not_found"
+handler429 = "agentdash.web.errors.too_many"
+handler500 = "agentdash.web.errors.server_error"
