@@ -3,12 +3,11 @@
 Triggers, installed by the migration, refuse every change but an append and an erasure.
 """
 
-import hashlib
-
 from django.db import models
 from uuid_utils.compat import uuid7
 
 from agentdash.audit.catalogue import EventType
+from agentdash.evidence.events import commit_to
 
 
 def event_types() -> list[tuple[str, str]]:
@@ -27,7 +26,7 @@ class Content(models.Model):
     @property
     def commitment(self) -> str:
         assert self.salt is not None and self.text is not None
-        return hashlib.sha256(bytes.fromhex(self.salt) + self.text.encode()).hexdigest()
+        return commit_to(self.salt, self.text)
 
 
 class Event(models.Model):

@@ -1,0 +1,144 @@
+"""The sealer appends committed events to the tree and signs its new head."""
+
+import logging
+from collections.abc import Callable
+from typing import NamedTuple
+
+from django.db import connection, transaction
+from django.db.models import Max
+
+from agentdash.audit import keys, models, tree
+from agentdash.evidence.checkpoints import Checkpoint
+from agentdash.evidence.events import MISSHAPEN, Entry, parse_event
+from agentdash.evidence.faults import Fault
+from agentdash.evidence.merkle import Frontier, hash_leaf
+from agentdash.evidence.notes import Signer
+
+logger = logging.getLogger(__name__)
+
+BATCH_EVENTS = 2000
+EVENTS_PER_KEPT_CHECKPOINT = 1024
+
+# An event that caused another committed first and has the lower id, so this order is causal.
+_DRAIN = """
+WITH taken AS (
+    DELETE FROM audit_pending
+    WHERE event_id = ANY (ARRAY(SELECT event_id FROM audit_pending ORDER BY event_id LIMIT %s))
+    RETURNING event_id
+)
+SELECT event_id, (SELECT body FROM audit_event WHERE id = taken.event_id) FROM taken
+WHERE (SELECT position FROM audit_leaf WHERE event_id = taken.event_id) IS NULL
+ORDER BY event_id
+"""
+_APPEND = """
+WITH leaves AS (
+    INSERT INTO audit_leaf (position, event_id, hash)
+    SELECT %s::bigint + n - 1, id, hash
+    FROM unnest(%s::bigint[], %s::bytea[]) WITH ORDINALITY new (id, hash, n)
+), nodes AS (
+    INSERT INTO audit_node (level, index, hash)
+    SELECT * FROM unnest(%s::smallint[], %s::bigint[], %s::bytea[])
+)
+UPDATE audit_head SET size = %s, note = %s
+"""
+
+
+class Sealed(NamedTuple):
+    id: int
+    number: int
+    entry: Entry
+
+
+Listener = Callable[[list[Sealed]], object]
+_listeners: list[Listener] = []
+
+
+def on_sealed(listener: Listener) -> Listener:
+    """Give `listener` every event once, in the tree's order, inside the sealer's transaction."""
+    if listener not in _listeners:
+        _listeners.append(listener)
+    return listener
+
+
+def seal() -> int:
+    """Seal one batch and return its size, or 0 if another sealer is at work.
+
+    Raises Fault rather than sign over a tree that differs from the last signed head.
+    """
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT min(event_id) FROM audit_pending")
+        if cursor.fetchone()[0] is None:
+            return 0
+    return _seal_batch(wait=False)
+
+
+def seal_all() -> None:
+    """Return once every event that has committed so far is under a checkpoint."""
+    newest = models.Pending.objects.aggregate(id=Max("event_id"))["id"]
+    while newest and models.Pending.objects.filter(event_id__lte=newest).exists():
+        _seal_batch(wait=True)
+
+
+def hold_sealer(*, wait: bool = True) -> models.Head | None:
+    """Keep other sealers out until this transaction ends. None if one is in and `wait` is off."""
+    heads = models.Head.objects.select_for_update(skip_locked=not wait)
+    if head := heads.first():
+        return head
+    keys.read_head()
+    return heads.first()
+
+
+def _seal_batch(*, wait: bool) -> int:
+    with transaction.atomic(), connection.cursor() as cursor:
+        if not (head := hold_sealer(wait=wait)):
+            return 0
+        # A plan cached while these tables were small would go on scanning them as they grow.
+        cursor.execute("SET LOCAL plan_cache_mode = force_custom_plan")
+        signer = keys.load_signer()
+        frontier = _read_signed_frontier(head, signer)
+        cursor.execute(_DRAIN, [BATCH_EVENTS])
+        events = {id: body.encode() for id, body in cursor.fetchall() if body is not None}
+        if events:
+            _append(events, frontier, signer)
+            _tell_listeners(events, head.size)
+        return len(events)
+
+
+def _read_signed_frontier(head: models.Head, signer: Signer) -> Frontier:
+    if head.key != str(signer.key):
+        keys.ensure_right_key()
+    signed = Checkpoint.open(head.note, signer.key, "the log's latest checkpoint")
+    frontier = tree.read_frontier(head.size)
+    if (frontier.size, frontier.root()) != (signed.size, signed.root):
+        raise Fault(
+            "The stored tree does not match its last checkpoint, so nothing more is sealed. "
+            "Run `agentdash audit verify`."
+        )
+    return frontier
+
+
+def _append(events: dict[int, bytes], frontier: Frontier, signer: Signer) -> None:
+    start = frontier.size
+    leaves = [hash_leaf(body) for body in events.values()]
+    nodes = tree.grow(frontier, leaves)
+    head = Checkpoint.sign(signer, frontier.size, frontier.root())
+    levels, indexes = [level for level, _ in nodes], [index for _, index in nodes]
+    with connection.cursor() as cursor:
+        cursor.execute(
+            _APPEND,
+            [start, [*events], leaves, levels, indexes, [*nodes.values()], head.size, head.note],
+        )
+    if start // EVENTS_PER_KEPT_CHECKPOINT < head.size // EVENTS_PER_KEPT_CHECKPOINT:
+        models.Checkpoint.objects.create(size=head.size, note=head.note)
+
+
+def _tell_listeners(events: dict[int, bytes], start: int) -> None:
+    batch = []
+    for number, (id, body) in enumerate(events.items(), start + 1):
+        try:
+            batch.append(Sealed(id, number, parse_event(body)))
+        except MISSHAPEN:
+            # Sealing goes on: verification names the event, and later ones need their proofs.
+            logger.error("Event %d of the audit log cannot be read.", number)
+    for listener in _listeners:
+        listener(batch)

@@ -1,0 +1,49 @@
+"""What the hashed text of an event says."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from hashlib import sha256
+from typing import Any
+
+import orjson
+
+# What reading JSON of an unexpected shape can raise.
+MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError)
+_SALT = re.compile("[0-9a-f]{32}")
+
+
+@dataclass(slots=True)
+class Entry:
+    type: str
+    at: datetime
+    actor: dict[str, Any] | None
+    conversation: str | None
+    run: str | None
+    call: str | None
+    data: dict[str, Any]
+    content: dict[str, dict[str, str]]
+
+
+def parse_event(body: str | bytes) -> Entry:
+    event = orjson.loads(body)
+    return Entry(
+        event["type"],
+        datetime.fromisoformat(event["at"]),
+        event.get("actor"),
+        event.get("conversation"),
+        event.get("run"),
+        event.get("call"),
+        event.get("data", {}),
+        event.get("content", {}),
+    )
+
+
+def commit_to(salt: str, text: str) -> str:
+    """What an event holds in place of a text. Without the salt, it gives nothing away."""
+    return sha256(bytes.fromhex(salt) + text.encode()).hexdigest()
+
+
+def opens(commitment: str, salt: str, text: str) -> bool:
+    # With a salt of free length, the start of a text could be moved into it unnoticed.
+    return bool(_SALT.fullmatch(salt)) and commit_to(salt, text) == commitment
