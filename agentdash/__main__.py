@@ -1,0 +1,3 @@
+from agentdash.cli import main
+
+main()

@@ -1,0 +1,13 @@
+from django.conf import settings
+
+pytest_plugins = [
+    "tests.harness.browser",
+    "tests.harness.cast",
+    "tests.harness.database",
+    "tests.harness.model",
+    "tests.harness.stack",
+]
+
+
+def pytest_configure():
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
