@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 
 class Risk(StrEnum):
@@ -22,6 +22,14 @@ class ToolError(Exception):
 
 class InvalidArguments(ToolError):
     """The arguments do not fit the tool's schema."""
+
+
+class Interrupted(ToolError):
+    """A read got no answer. Trying again is safe and may work."""
+
+
+class DefinitionError(ValueError):
+    """A tool cannot be used as it is defined. The message says what to change."""
 
 
 class OutcomeUnknown(Exception):
@@ -55,6 +63,19 @@ class Preview:
     action: str = ""
 
 
+class Previewer(Protocol):
+    def __call__(self, arguments: Mapping[str, Any], context: Context) -> Preview: ...
+    def definition(self) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Health:
+    """Whether a tool can be used now. `ok` is None where only a call would tell."""
+
+    ok: bool | None
+    detail: str = ""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Tool(ABC):
     name: str
@@ -66,6 +87,7 @@ class Tool(ABC):
     confirm: Literal["requester"] | None = None
     timeout_seconds: float = 30
     sensitive: tuple[str, ...] = ()
+    previewer: Previewer | None = None
 
     @abstractmethod
     def validate(self, arguments: Any) -> dict[str, Any]:
@@ -77,11 +99,23 @@ class Tool(ABC):
 
     @property
     def has_preview(self) -> bool:
-        return False
+        return self.previewer is not None
 
     def preview(self, arguments: Mapping[str, Any], context: Context) -> Preview | None:
         """Describe the call without making it. Raises ToolError."""
-        return None
+        return self.previewer(arguments, context) if self.previewer else None
+
+    def health(self) -> Health:
+        """Look at what the tool depends on, without calling it. May wait for the network."""
+        return Health(None)
+
+    @property
+    def argument_names(self) -> list[str]:
+        return list(self.input_schema.get("properties", ()))
+
+    def lost(self, reason: str) -> Exception:
+        """What to raise when a request went out and no answer came."""
+        return Interrupted(reason) if self.risk is Risk.READ else OutcomeUnknown(reason)
 
     def definition(self) -> dict[str, Any]:
         """Everything that an approval of this tool depends on. It holds no secret."""
@@ -93,8 +127,13 @@ class Tool(ABC):
             "risk": self.risk,
             "idempotent": self.idempotent,
             "confirm": self.confirm,
+            "preview": self.previewer and self.previewer.definition(),
         }
 
     @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps(self.definition(), sort_keys=True).encode()).hexdigest()
+        return hash_json(self.definition())
+
+
+def hash_json(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -2,11 +2,13 @@
 
 import base64
 import json
+import logging
 import os
 import re
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
 from tools_app.definition import ToolError
@@ -50,6 +52,33 @@ def redact(text: str) -> str:
         else:
             text = re.sub(rf"(?<![^\W_]){re.escape(spelling)}(?![^\W_])", MASK, text)
     return text
+
+
+def redact_values(value: Any) -> Any:
+    """`redact` for every string in a JSON value."""
+    if isinstance(value, dict):
+        return {redact(key): redact_values(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [redact_values(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+def redact_logs() -> None:
+    """Redact every log record of this process: HTTP clients, for one, log whole URLs."""
+    if logging.getLogRecordFactory() is logging.LogRecord:
+        logging.setLogRecordFactory(_RedactedRecord)
+
+
+class _RedactedRecord(logging.LogRecord):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.exc_info and _spellings:
+            trace = logging.Formatter().formatException(self.exc_info)
+            if (redacted := redact(trace)) != trace:
+                self.exc_info, self.exc_text = None, redacted
+
+    def getMessage(self) -> str:
+        return redact(super().getMessage())
 
 
 def _read(name: str) -> str:

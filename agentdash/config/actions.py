@@ -1,0 +1,91 @@
+"""Activating a version of the configuration, and logging what MCP servers change."""
+
+from django.db import connection
+
+from agentdash.audit.catalogue import EventType
+from agentdash.audit.changes import Actor, change
+from agentdash.config.configuration import Config
+from agentdash.config.models import ConfigVersion, SeenTool
+from agentdash.config.process import active_digest, current
+from tools_app.definition import Tool, hash_json
+from tools_app.values import to_json
+
+__all__ = ["activate", "active_digest", "refresh_tools"]
+
+# Starts of calls hold this lock shared, so none starts under a version that is being replaced.
+ACTIVATION_LOCK = 1
+SEEN_TOOLS_LOCK = 0x6D6370  # "mcp"
+
+
+def activate(config: Config, *, actor: Actor | None) -> bool:
+    """Make `config` the active version. Returns False, and logs nothing, if it already is."""
+    with change() as tx:
+        _lock(ACTIVATION_LOCK)
+        previous = active_digest()
+        if previous == config.digest:
+            return False
+        description = config.description
+        tx.insert(ConfigVersion(digest=config.digest, description=description, activated_at=tx.now))
+        tools = {
+            name: {"risk": tool.risk, "confirm": tool.confirm, "fingerprint": tool.fingerprint}
+            for name, tool in config.toolbox.tools.items()
+        }
+        tx.record(
+            EventType.CONFIG_ACTIVATED,
+            actor=actor,
+            data={
+                "digest": config.digest,
+                "previous": previous,
+                "agents": {name: agent.tools for name, agent in config.agents.items()},
+                "tools": tools,
+                "rules": description["rules"],
+            },
+        )
+    return True
+
+
+def refresh_tools() -> list[str]:
+    """Ask each MCP server for its tools again. Returns the names whose change was logged."""
+    config = current()
+    looks = [(server.name, server.look()) for server in config.toolbox.servers]
+    listings = [(name, look.result()) for name, look in looks]
+    changed = []
+    for name, listing in listings:
+        if not listing.failure:
+            changed += _log_changes(config, name, listing.tools)
+    return changed
+
+
+def _log_changes(config: Config, server: str, tools: dict[str, Tool]) -> list[str]:
+    """A server's first listing is the baseline. After it, a new or missing tool is a change too."""
+    offered = {
+        name: {"description": tool.description, "input_schema": tool.input_schema}
+        for name, tool in tools.items()
+    }
+    changed = []
+    with change() as tx:
+        _lock(SEEN_TOOLS_LOCK)
+        if active_digest() != config.digest:  # Two versions would undo each other's notes.
+            return []
+        seen = {row.name: row for row in SeenTool.objects.filter(server=server)}
+        for name in sorted({*seen, *offered}):
+            row = seen.get(name) or tx.insert(SeenTool(name=name, server=server))
+            before, after = row.sha256, hash_json(offered[name]) if name in offered else ""
+            if before == after:
+                continue
+            tx.update(row, sha256=after)
+            if seen:
+                definition = tx.store(to_json(offered[name]), conversation=None) if after else None
+                tx.record(
+                    EventType.TOOL_CHANGED,
+                    actor=None,
+                    data={"tool": name, "server": server, "before": before, "after": after},
+                    content={"definition": definition},
+                )
+                changed.append(name)
+    return changed
+
+
+def _lock(key: int) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [key])

@@ -1,0 +1,127 @@
+"""Find the mistakes in a rule's condition that would make it miss, or match, every call."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from agentdash.config.rules import Rule, compile_condition
+from tools_app.arguments import suggest
+from tools_app.definition import Tool
+
+VARIABLES = ["args", "tool", "agent", "requester", "window"]
+FIELDS = {"requester": ["name", "roles", "groups"], "window": ["count", "sum"]}
+ROLES = ["operator", "approver", "auditor", "admin"]
+TYPES = {"int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"}
+NAMESPACES = {"math", "sets", "strings", "lists", "base64", "optional"}
+FUNCTIONS = TYPES | {"size", "contains", "startsWith", "endsWith", "matches", "timestamp"}
+FUNCTIONS |= {"duration", "dyn", "orValue", "or", "hasValue", "value", "of", "none"}
+STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
+STEP = rf"(?:\.\??[A-Za-z_]\w*+(?!\s*\()|\[{STRING}\])"
+PATH = re.compile(rf"{STRING}|//.*|(?<![\w.])(?P<root>[A-Za-z_]\w*)(?P<steps>{STEP}*)")
+COMPARED_TEXT = re.compile(
+    rf"\s*(?:[=!]=\s*({STRING})(?!\s*[.+])|in\s*\[((?:\s*{STRING}\s*,?)+)\s*\])"
+)
+COMPARED_NUMBER = re.compile(r"\s*(?:[=!<>]=|[<>])\s*-?\d")
+BOUND = re.compile(r"\.(?:all|exists|exists_one|existsOne|map|filter)\(\s*(\w+)\s*,")
+
+
+def find_mistakes(
+    rule: Rule, tools: Sequence[Tool] | None, agents: Collection[str]
+) -> Iterator[str]:
+    """`tools` are those that the rule covers, or None while their schemas are not known."""
+    source = rule.when or "true"
+    try:
+        program, extensions = compile_condition(source)
+    except ValueError as error:
+        column = re.search(r"<input>:\d+:(\d+)", str(error))
+        yield (
+            f"This is not CEL{f' from column {column[1]} on' if column else ''}. Write ==, &&, || "
+            "and !, straight quotes, and numbers without separators: args.amount > 1000000."
+        )
+        return
+    variables = VARIABLES + BOUND.findall(source)
+    for name in set(program.variables()) - {*variables, *TYPES, *NAMESPACES}:
+        is_argument = any(name in tool.argument_names for tool in tools or ())
+        hint = f"Did you mean `args.{name}`?" if is_argument else suggest(name, variables)
+        yield f"`{name}` is not a variable. {hint}"
+    known = FUNCTIONS | {name.rpartition(".")[2] for name in extensions}
+    for name in program.functions():
+        if name[0].isalpha() and name not in known and not re.match("get[A-Z]", name):
+            yield f"`{name}` is not a function. {suggest(name, sorted(FUNCTIONS))}"
+    if ("window" in program.variables()) != (rule.window_seconds is not None):
+        yield "`window` in the condition and `window_seconds` need each other."
+    for match in PATH.finditer(source):
+        steps = [step.strip(".?[]\"'") for step in re.findall(STEP, match["steps"] or "")]
+        rest = source[match.end() :]
+        yield from _check_path(match["root"], steps, rest, tools, agents)
+    for role in re.findall(rf"({STRING})\s+in\s+requester\.roles", source):
+        if role[1:-1] not in ROLES:
+            yield f"{role} is not a role. {suggest(role[1:-1], ROLES)}"
+
+
+def _check_path(
+    root: str, steps: list[str], rest: str, tools: Sequence[Tool] | None, agents: Collection[str]
+) -> Iterator[str]:
+    """`rest` is the text after the path, which may compare it with a literal."""
+    if root in FIELDS and steps and steps[0] not in FIELDS[root]:
+        yield f"`{root}` has no `{steps[0]}`. {suggest(steps[0], FIELDS[root])}"
+    elif root == "agent":
+        yield from _check_choices("agent", rest, agents)
+    elif tools is None:
+        return
+    elif root == "tool":
+        yield from _check_choices("tool", rest, [tool.name for tool in tools])
+    elif root == "args":
+        yield from _check_argument(steps, rest, tools)
+    elif root == "window" and steps[:1] == ["sum"]:
+        yield from _check_argument(steps[1:], "", tools)
+
+
+def _check_argument(steps: list[str], rest: str, tools: Sequence[Tool]) -> Iterator[str]:
+    path = ".".join(["args", *steps])
+    shapes = [(tool.input_schema, tool.input_schema) for tool in tools]
+    for step in steps:
+        if not all(shape.get("additionalProperties") is False for shape, _ in shapes):
+            return
+        names = [name for shape, _ in shapes for name in shape.get("properties", ())]
+        if step not in names:
+            yield f"No tool of this rule has `{path}`. {suggest(step, names)}"
+            return
+        shapes = [
+            (option, root)
+            for shape, root in shapes
+            for option in _options(shape.get("properties", {}).get(step), root)
+        ]
+    options = [shape for shape, _ in shapes]
+    if not steps or not options:
+        return
+    types = [option.get("type") for option in options]
+    # Pydantic takes a Decimal as a number or a string, and always gives back a string.
+    if "string" in types and "integer" not in types and COMPARED_NUMBER.match(rest):
+        yield f"`{path}` can be text, and is compared with a number. Write double({path})."
+    if all(kind in ("integer", "number", "boolean") for kind in types) and COMPARED_TEXT.match(
+        rest
+    ):
+        yield f"`{path}` is never text. Remove the quotes from what it is compared with."
+    if all("enum" in option for option in options):
+        yield from _check_choices(path, rest, [str(v) for one in options for v in one["enum"]])
+
+
+def _options(schema: Any, root: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """The shapes, other than null, that a value may have."""
+    if not isinstance(schema, Mapping) or schema.get("type") == "null":
+        return
+    if "$ref" in schema:
+        yield root.get("$defs", {}).get(schema["$ref"].removeprefix("#/$defs/"), {})
+    elif "anyOf" in schema:
+        for option in schema["anyOf"]:
+            yield from _options(option, root)
+    else:
+        yield schema
+
+
+def _check_choices(path: str, rest: str, choices: Collection[str]) -> Iterator[str]:
+    if compared := COMPARED_TEXT.match(rest):
+        for literal in re.findall(STRING, compared[1] or compared[2]):
+            if "\\" not in literal and literal[1:-1] not in choices:
+                yield f"`{path}` is never {literal}. {suggest(literal[1:-1], choices)}"

@@ -1,0 +1,87 @@
+"""A loaded configuration."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from agentdash.config.rules import Rule
+from agentdash.config.sections import Agent, Budgets, Checkpoints, Notifications, Price, Provider
+from agentdash.config.toolbox import Toolbox
+from tools_app.definition import Health, Tool, hash_json
+from tools_app.secrets import redact
+from tools_app.values import clean
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Config:
+    path: Path
+    is_sample: bool
+    agents: dict[str, Agent]
+    rules: list[Rule]
+    toolbox: Toolbox
+    provider: Provider
+    prices: dict[str, Price]
+    budgets: Budgets
+    notifications: Notifications
+    checkpoints: Checkpoints
+    # A hash of the last two as they were written, before their variables were filled in.
+    destinations: str
+
+    def tool(self, name: str, fresh: bool = False) -> Tool | None:
+        """`fresh` asks an MCP tool's server again. Raises ToolError when that server is down."""
+        return self.toolbox.find(name, fresh=fresh)
+
+    def tools_of(self, agent: Agent | str) -> list[Tool]:
+        """In a stable order, without those of servers that are down."""
+        return self.toolbox.matching(self._patterns(agent))
+
+    def allows(self, agent: Agent | str, tool_name: str) -> bool:
+        return any(fnmatchcase(tool_name, pattern) for pattern in self._patterns(agent))
+
+    def all_tools(self) -> list[Tool]:
+        return self.toolbox.matching(["*"])
+
+    def health(self, tool: Tool) -> Health:
+        health = tool.health()
+        return Health(health.ok, redact(health.detail))
+
+    def server_health(self) -> dict[str, Health]:
+        """For each MCP server. One that is down has no tools to ask."""
+        failures = {server.name: server.listing().failure for server in self.toolbox.servers}
+        return {name: Health(not failure, failure) for name, failure in failures.items()}
+
+    def close(self) -> None:
+        """End the MCP connections and their processes. They come back when they are needed."""
+        for server in self.toolbox.servers:
+            server.close()
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        """What the file means, as JSON values and without secrets."""
+        return clean(
+            {
+                "agents": list(self.agents.values()),
+                "rules": self.rules,
+                **self.toolbox.description(),
+                "provider": self.provider,
+                "prices": {model: _amounts(price) for model, price in self.prices.items()},
+                "budgets": _amounts(self.budgets),
+                "destinations": self.destinations,
+            }
+        )
+
+    @cached_property
+    def digest(self) -> str:
+        return hash_json(self.description)
+
+    def _patterns(self, agent: Agent | str) -> list[str]:
+        found = self.agents.get(agent) if isinstance(agent, str) else agent
+        return found.tools if found else []
+
+
+def _amounts(section: Iterable[tuple[str, Any]]) -> dict[str, float]:
+    """5, 5.0 and "5.00" are the same amount."""
+    return {name: float(amount) for name, amount in section}

@@ -1,0 +1,187 @@
+"""Turn a file into a Config, or into a list of all its mistakes."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import tools_app
+from agentdash.config.configuration import Config
+from agentdash.config.problems import TOP_LEVEL_KEYS, ConfigError, Problems
+from agentdash.config.reading import read_toml
+from agentdash.config.references import References
+from agentdash.config.rules import Rule
+from agentdash.config.sections import Agent, Basics, Budgets, Checkpoints, Notifications, Price
+from agentdash.config.tool_loading import load_tools
+from agentdash.config.toolbox import Toolbox
+from tools_app.arguments import suggest
+from tools_app.declarations import Section
+from tools_app.definition import hash_json
+from tools_app.secrets import VARIABLE, expand, redact_logs
+
+SAMPLE_FILE = Path(tools_app.__file__).resolve().parent / "shop" / "agentdash.toml"
+TABLES = ("agents", "tools", "mcp", "prices", "budgets", "notifications", "checkpoints")
+KEYS = (*TOP_LEVEL_KEYS, *TABLES, "rules")
+AGENT_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+# Variables are filled in only here, where neither a model nor a page sees them.
+TAKES_VARIABLES = re.compile(
+    r"(tools|mcp)\..+\.(url|database|command|(headers|oauth|env)\..+)|(notifications|checkpoints)\..+"
+)
+
+Destination = TypeVar("Destination", bound=Section)
+
+
+def load(path: str | os.PathLike[str]) -> Config:
+    """Read the file and import its modules. No server is contacted. Raises ConfigError."""
+    path = Path(path).expanduser().absolute()
+    is_sample = path.resolve() == SAMPLE_FILE
+    document, problems = read_toml(path), Problems()
+    redact_logs()
+    _check_layout(document, problems)
+    # `up` sets the sample's variables; its other commands must work without them.
+    _check_variables(document, Problems() if is_sample else problems)
+
+    top = {key: document[key] for key in TOP_LEVEL_KEYS if key in document}
+    basics = problems.parse(Basics, "", top) or Basics()
+    toolbox = load_tools(basics.modules, document["tools"], document["mcp"], path.parent, problems)
+    agents = _load_agents(document["agents"], toolbox, problems)
+    rules = _load_rules(document["rules"], toolbox, problems)
+    references = References(toolbox, toolbox.tools, toolbox.servers, problems, _broken(problems))
+    references.check_overrides()
+    for agent in agents.values():
+        references.check_agent(agent)
+    for key, rule in rules.items():
+        references.check_rule(key, rule, document["agents"])
+
+    prices = {
+        model: price
+        for model, table in document["prices"].items()
+        if (price := problems.parse(Price, f"prices.{model}", table))
+    }
+    budgets = problems.parse(Budgets, "budgets", document["budgets"])
+    notifications = problems.parse(Notifications, "notifications", document["notifications"])
+    checkpoints = problems.parse(Checkpoints, "checkpoints", document["checkpoints"])
+    if problems.found or not (budgets and notifications and checkpoints):
+        raise ConfigError(path, problems.found)
+    return Config(
+        path=path,
+        is_sample=is_sample,
+        agents=agents,
+        rules=list(rules.values()),
+        toolbox=toolbox,
+        provider=basics.provider,
+        prices=prices,
+        budgets=budgets,
+        notifications=_fill_in(notifications),
+        checkpoints=_beside(path, _fill_in(checkpoints)),
+        destinations=hash_json([notifications.model_dump(), checkpoints.model_dump()]),
+    )
+
+
+def rule_key(number: int) -> str:
+    return f"rules[{number + 1}]"
+
+
+def _check_layout(document: dict[str, Any], problems: Problems) -> None:
+    """Leaves every table in place, empty if it is missing or of the wrong shape."""
+    for key in document:
+        if key not in KEYS:
+            problems.add(key, f"Unknown key. {suggest(key, KEYS)}")
+    for key in TABLES:
+        if not isinstance(document.setdefault(key, {}), dict):
+            hint = " A list of tools goes under [agents.NAME]." if key == "tools" else ""
+            problems.add(key, f"Write it as a table, under a header in single brackets.{hint}")
+            document[key] = {}
+    if not isinstance(document.setdefault("rules", []), list):
+        problems.add("rules", "Start each rule with [[rules]], in double brackets.")
+        document["rules"] = []
+    if not document["agents"]:
+        problems.add("agents", "Define at least one, as [agents.NAME].")
+
+
+def _check_variables(document: Mapping[str, Any], problems: Problems) -> None:
+    for key, text in _strings("", document):
+        if TAKES_VARIABLES.fullmatch(key):
+            for variable in VARIABLE.finditer(text):
+                with problems.at(key):
+                    expand(variable[0])
+            if re.search(r"\$\{|(^|[\s/=:])\$[A-Z_]{3,}\b", VARIABLE.sub("", text)):
+                problems.add(key, "Write a variable as ${NAME}, in braces and with no default.")
+        elif VARIABLE.search(text) and not key.endswith((".system", ".preview", ".title")):
+            problems.add(key, "Variables are secrets, so they are not filled in here.")
+
+
+def _strings(key: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _strings(key, item)
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _strings(f"{key}.{name}" if key else name, item)
+
+
+def _load_agents(
+    tables: Mapping[str, Any], toolbox: Toolbox, problems: Problems
+) -> dict[str, Agent]:
+    agents = {}
+    for name, table in tables.items():
+        key = f"agents.{name}"
+        if not isinstance(table, dict):
+            problems.add(key, "Give each agent a header with its name, as [agents.support].")
+            continue
+        if not AGENT_NAME.fullmatch(name):
+            problems.add(key, "An agent's name takes 1 to 64 of a-z, A-Z, 0-9, _ and -.")
+        if "name" in table:
+            problems.add(f"{key}.name", "The header names the agent. Did you mean `description`?")
+        if agent := problems.parse_leniently(Agent, key, table | {"name": name}):
+            tools = [toolbox.our_name(tool) for tool in agent.tools]
+            agents[name] = agent.model_copy(update={"tools": tools})
+    return agents
+
+
+def _load_rules(tables: list[Any], toolbox: Toolbox, problems: Problems) -> dict[str, Rule]:
+    rules: dict[str, Rule] = {}
+    for number, table in enumerate(tables):
+        key = rule_key(number)
+        if rule := problems.parse_leniently(Rule, key, table):
+            if any(rule.name == other.name for other in rules.values()):
+                problems.add(f"{key}.name", "Another rule has this name. The log needs them apart.")
+            rules[key] = rule.model_copy(update={"tool": toolbox.our_name(rule.tool)})
+    return rules
+
+
+def _broken(problems: Problems) -> list[str]:
+    """Globs for the tools that are missing only because of a mistake that is already noted."""
+    globs = []
+    for key, _ in problems.found:
+        match key.split("."):
+            case ["modules"]:
+                globs.append("*")
+            case ["modules", *steps]:
+                globs += steps[-2:]
+            case ["tools", name, *_]:
+                globs.append(name)
+            case ["mcp", name, *_]:
+                globs.append(f"{name}__*")
+    return globs
+
+
+def _fill_in(section: Destination) -> Destination:
+    def fill(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: fill(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(fill, value))
+        return expand(value) if isinstance(value, str) else value
+
+    return section.model_validate(fill(section.model_dump()))
+
+
+def _beside(path: Path, checkpoints: Checkpoints) -> Checkpoints:
+    if checkpoints.directory is None:
+        return checkpoints
+    directory = path.parent / Path(checkpoints.directory).expanduser()
+    return checkpoints.model_copy(update={"directory": str(directory)})

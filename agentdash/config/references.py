@@ -1,0 +1,92 @@
+"""Check that every name in the file names something, because a typo must never open the gate."""
+
+from collections.abc import Collection, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from agentdash.config.conditions import find_mistakes
+from agentdash.config.problems import Problems
+from agentdash.config.rules import Rule
+from agentdash.config.sections import Agent
+from agentdash.config.toolbox import Toolbox, may_reach
+from tools_app.arguments import suggest
+from tools_app.definition import Tool
+from tools_app.mcp import McpServer
+from tools_app.names import is_glob, map_name
+from tools_app.previews import DeclaredPreview
+
+
+class References:
+    """`tools` are the tools whose definitions are known, `unlisted` the servers not yet asked.
+
+    `broken` are names whose own tables have a mistake, which need not be reported again.
+    """
+
+    def __init__(
+        self,
+        toolbox: Toolbox,
+        tools: Mapping[str, Tool],
+        unlisted: Sequence[McpServer],
+        problems: Problems,
+        broken: Collection[str] = (),
+    ) -> None:
+        self.toolbox = toolbox
+        self.tools = tools
+        self.unlisted = unlisted
+        self.problems = problems
+        self.broken = broken
+        self.names = list(tools) + [
+            map_name(server.name, name)
+            for server in unlisted
+            for name in server.declaration.allow
+            if not is_glob(name)
+        ]
+
+    def check_agent(self, agent: Agent) -> None:
+        for pattern in agent.tools:
+            self._check_name(f"agents.{agent.name}.tools", pattern)
+
+    def check_overrides(self) -> None:
+        for name, override in self.toolbox.overrides.items():
+            key = f"tools.{name}"
+            if is_glob(name):
+                self.problems.add(key, "Name one tool. Only rules and agents take globs.")
+            self._check_name(key, name)
+            if override.preview and override.preview.tool:
+                reader = self.toolbox.our_name(override.preview.tool)
+                self._check_name(f"{key}.preview.tool", reader)
+                tool = self.tools.get(name)
+                if tool and reader in self.tools and isinstance(tool.previewer, DeclaredPreview):
+                    with self.problems.at(f"{key}.preview"):
+                        tool.previewer.ensure_can_ask(tool, self.tools[reader])
+
+    def check_rule(self, key: str, rule: Rule, agents: Collection[str]) -> None:
+        reached = [server for server in self.unlisted if may_reach(rule.tool, server)]
+        # Servers are not asked at start-up, so only `allow` can show that a rule has no typo.
+        if not self._is_named(rule.tool) and not any(
+            rule.tool.endswith("*") and rule.covers(server.prefix) for server in reached
+        ):
+            hint = suggest(rule.tool, self.names)
+            if reached:
+                hint += f" If {reached[0].name} has it, add its name to that server's `allow`."
+            self.problems.add(f"{key}.tool", f"No tool matches `{rule.tool}`. {hint}")
+        covered = [tool for name, tool in self.tools.items() if rule.covers(name)]
+        known = covered if covered and not reached else None
+        for mistake in find_mistakes(rule, known, agents):
+            self.problems.add(f"{key}.when", mistake)
+        choices = [name for tool in covered for name in tool.argument_names] + ["requester"]
+        for name in rule.window_by if known else ():
+            if name not in choices:
+                hint = suggest(name, choices)
+                self.problems.add(f"{key}.window_by", f"`{name}` is no argument. {hint}")
+
+    def _check_name(self, key: str, pattern: str) -> None:
+        if not self._is_named(pattern) and not any(
+            may_reach(pattern, server) and any(map(is_glob, server.declaration.allow))
+            for server in self.unlisted
+        ):
+            self.problems.add(key, f"No tool matches `{pattern}`. {suggest(pattern, self.names)}")
+
+    def _is_named(self, pattern: str) -> bool:
+        return any(fnmatchcase(name, pattern) for name in self.names) or any(
+            fnmatchcase(name, pattern) or fnmatchcase(pattern, name) for name in self.broken
+        )

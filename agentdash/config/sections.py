@@ -1,0 +1,90 @@
+"""The tables of the configuration file, apart from tools and rules."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from tools_app.declarations import Section, Text
+
+Count = Annotated[int, Field(ge=1, le=10**15)]
+Seconds = Annotated[int, Field(ge=1, le=10 * 366 * 86400)]
+Dollars = Annotated[Decimal, Field(strict=False, ge=0, le=10**9)]
+Provider = Literal["anthropic", "bedrock", "vertex", "foundry"]
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+
+
+class Agent(Section):
+    name: str
+    description: str = ""
+    system: Annotated[
+        str, BeforeValidator(lambda text: text.strip() if isinstance(text, str) else text)
+    ] = ""
+    model: Text = "claude-opus-5-6"
+    tools: Texts = []
+    max_steps: Annotated[int, Field(ge=1, le=1000)] = 10
+    max_tokens: Annotated[int, Field(ge=1, le=1_000_000)] = 32_000
+    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+    groups: Texts = []
+    starters: Texts = []
+
+    def allows_user(self, groups: Iterable[str]) -> bool:
+        return not self.groups or not set(self.groups).isdisjoint(groups)
+
+
+class Price(Section):
+    """US dollars per million tokens. Cache prices default to the API's usual multiples."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars = Field(
+        default_factory=lambda price: price.get("input", 0) * Decimal("0.1")
+    )
+    cache_write_5m: Dollars = Field(
+        default_factory=lambda price: price.get("input", 0) * Decimal("1.25")
+    )
+    cache_write_1h: Dollars = Field(
+        default_factory=lambda price: price.get("input", 0) * Decimal(2)
+    )
+
+
+class Budgets(Section):
+    run_usd: Annotated[Dollars, Field(gt=0)] = Decimal(5)
+    run_tokens: Count = 5_000_000
+    operator_day_usd: Annotated[Dollars, Field(gt=0)] = Decimal(100)
+    operator_day_tokens: Count = 200_000_000
+
+
+class Webhook(Section):
+    """With no `events`, it gets them all."""
+
+    url: Text
+    secret: Annotated[Text, Field(repr=False)]
+    events: Texts = []
+
+
+class Notifications(Section):
+    apprise: Texts = []
+    groups: dict[str, Texts] = {}
+    webhooks: list[Webhook] = []
+    reminder_seconds: Seconds = 3600
+
+
+class Checkpoints(Section):
+    directory: Text | None = None
+    webhook: Text | None = None
+    every_seconds: Seconds = 3600
+
+
+class Basics(Section):
+    """The keys at the top of the file."""
+
+    modules: Texts = []
+    provider: Provider = "anthropic"

@@ -1,0 +1,145 @@
+"""Build a toolbox from `modules`, `[tools.*]` and `[mcp.*]`."""
+
+import importlib
+import re
+import sys
+import traceback
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from agentdash.config.problems import Problems
+from agentdash.config.toolbox import Toolbox
+from tools_app.arguments import suggest
+from tools_app.calculator import calculate
+from tools_app.charts import chart
+from tools_app.declarations import (
+    HttpDeclaration,
+    McpDeclaration,
+    Options,
+    Override,
+    SqlDeclaration,
+)
+from tools_app.definition import DefinitionError, Tool
+from tools_app.failures import describe
+from tools_app.http import HttpTool
+from tools_app.mcp import McpServer
+from tools_app.names import ensure_tool_name
+from tools_app.python import PythonTool, find_functions
+
+KINDS: dict[str, type[Override]] = {"http": HttpDeclaration, "sql": SqlDeclaration}
+SERVER_NAME = re.compile(r"[a-zA-Z0-9]+([_-][a-zA-Z0-9]+)*")
+MAX_SERVER_CHARS = 24
+
+_directories: list[str] = []
+
+
+def load_tools(
+    modules: Sequence[str],
+    tables: Mapping[str, Any],
+    servers: Mapping[str, Any],
+    directory: Path,
+    problems: Problems,
+) -> Toolbox:
+    toolbox = Toolbox()
+    for name, table in servers.items():
+        with problems.at(f"mcp.{name}", McpDeclaration):
+            declaration = McpDeclaration.model_validate(table)
+            if len(name) > MAX_SERVER_CHARS or not SERVER_NAME.fullmatch(name):
+                raise DefinitionError(
+                    f"Name it in up to {MAX_SERVER_CHARS} letters and digits, with single _ or -."
+                )
+            server = McpServer(name, declaration, directory=directory, adjust=toolbox.adjust)
+            toolbox.servers.append(server)
+    for module in dict.fromkeys(modules):
+        with problems.at("modules"):
+            _add_module(toolbox, _import(module, directory), problems)
+    for name, table in tables.items():
+        _add_table(toolbox, name, table, problems)
+    for function in (calculate, chart):
+        toolbox.tools.setdefault(function.__name__, PythonTool.of(function, source="built-in"))
+    for name, tool in toolbox.tools.items():
+        with problems.at(f"tools.{name}"):
+            toolbox.tools[name] = toolbox.adjust(tool)
+    return toolbox
+
+
+def _add_module(toolbox: Toolbox, module: ModuleType, problems: Problems) -> None:
+    functions = find_functions(module)
+    if not functions:
+        raise DefinitionError(f"{module.__name__}, at {module.__file__}, has no @tool function.")
+    for function in functions:
+        with problems.at(f"modules.{module.__name__}.{function.__name__}", Options):
+            tool = PythonTool.of(function)
+            other = toolbox.tools.get(tool.name)
+            # One module may import another's tool.
+            if not (isinstance(other, PythonTool) and other.function.function is function):
+                _add(toolbox, tool)
+
+
+def _add_table(toolbox: Toolbox, name: str, table: Any, problems: Problems) -> None:
+    key = f"tools.{name}"
+    kind = table.get("kind") if isinstance(table, dict) else None
+    if kind is None and isinstance(table, dict) and {"url", "database", "statement"} & set(table):
+        return problems.add(f"{key}.kind", 'This key is required: write "http" or "sql".')
+    if kind is not None and str(kind) not in KINDS:
+        hint = "An MCP server has its own table, [mcp.NAME], and Python tools come from `modules`."
+        return problems.add(f"{key}.kind", f"Unknown kind. {suggest(str(kind), KINDS)} {hint}")
+    model = KINDS.get(str(kind), Override)
+    with problems.at(key, model):
+        declaration = model.model_validate(table)
+        if isinstance(declaration, HttpDeclaration):
+            _add(toolbox, HttpTool.of(name, declaration))
+        elif isinstance(declaration, SqlDeclaration):
+            from tools_app.sql import SqlTool
+
+            _add(toolbox, SqlTool.of(name, declaration))
+        toolbox.overrides[toolbox.our_name(name)] = declaration
+    return None
+
+
+def _add(toolbox: Toolbox, tool: Tool) -> None:
+    ensure_tool_name(tool.name)
+    if tool.name in toolbox.tools:
+        raise DefinitionError(f"Another tool is called `{tool.name}` too. Rename one of them.")
+    if server := toolbox.server_of(tool.name):
+        raise DefinitionError(f"Names that start with {server.prefix} belong to mcp.{server.name}.")
+    toolbox.tools[tool.name] = tool
+
+
+def _import(name: str, directory: Path) -> ModuleType:
+    """Installed packages come first, so a file beside the configuration cannot shadow one."""
+    if name.endswith(".py") or not all(part.isidentifier() for part in name.split(".")):
+        raise DefinitionError(f'Name {name} as Python imports it, as in "{Path(name).stem}".')
+    _look_in(directory, name.partition(".")[0])
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise DefinitionError(f"{name} imports {error.name}, which is not installed.") from None
+        beside = [file.stem for file in directory.glob("*.py")]
+        hint = suggest(name, beside) if beside else ""
+        raise DefinitionError(
+            f"{name} is neither installed nor beside this file. {hint}".strip()
+        ) from None
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        frame = next((f for f in reversed(frames) if f.name == "<module>"), None)
+        where = f" at {frame.filename}, line {frame.lineno}" if frame else ""
+        raise DefinitionError(f"{name} cannot be imported{where}. {describe(error)}") from None
+
+
+def _look_in(directory: Path, package: str) -> None:
+    """Put `directory` ahead of those of files loaded earlier, whose modules may share a name."""
+    origin = Path(getattr(sys.modules.get(package), "__file__", None) or "")
+    found_in = str(origin.parent.parent if origin.stem == "__init__" else origin.parent)
+    here = str(directory)
+    if found_in != here and found_in in _directories:
+        for name in [name for name in sys.modules if name.partition(".")[0] == package]:
+            del sys.modules[name]
+    if here in _directories or here not in sys.path:
+        installed = [entry for entry in sys.path if entry not in _directories]
+        _directories[:] = dict.fromkeys([here, *_directories])
+        sys.path[:] = installed + _directories
+    importlib.invalidate_caches()

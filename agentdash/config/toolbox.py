@@ -1,0 +1,85 @@
+"""Every tool that a configuration offers: its own, and those of its MCP servers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+from tools_app.arguments import suggest
+from tools_app.declarations import Override
+from tools_app.definition import DefinitionError, Tool
+from tools_app.mcp import McpServer
+from tools_app.names import is_glob, map_name
+from tools_app.previews import DeclaredPreview
+
+
+class Toolbox:
+    def __init__(self) -> None:
+        self.tools: dict[str, Tool] = {}
+        self.servers: list[McpServer] = []
+        self.overrides: dict[str, Override] = {}
+
+    def find(self, name: str, *, fresh: bool = False) -> Tool | None:
+        server = self.server_of(name)
+        return server.tool(name, fresh=fresh) if server else self.tools.get(name)
+
+    def matching(self, patterns: Sequence[str]) -> list[Tool]:
+        """In the order of the patterns. Only the servers that they may reach are asked."""
+        tools = dict(self.tools)
+        for server in self.servers:
+            if any(may_reach(pattern, server) for pattern in patterns):
+                tools |= server.listing().tools
+        names = [name for pattern in patterns for name in tools if fnmatchcase(name, pattern)]
+        return [tools[name] for name in dict.fromkeys(names)]
+
+    def server_of(self, name: str) -> McpServer | None:
+        return next((server for server in self.servers if name.startswith(server.prefix)), None)
+
+    def our_name(self, name: str) -> str:
+        """The file may call an MCP tool `crm__orders.get`, as its server spells it."""
+        server = self.server_of(name)
+        if server is None or is_glob(name):
+            return name
+        return map_name(server.name, name.removeprefix(server.prefix))
+
+    def adjust(self, tool: Tool) -> Tool:
+        """Apply what `[tools.NAME]` says. Raises DefinitionError."""
+        if override := self.overrides.get(tool.name):
+            tool = replace(tool, **override.given())
+            if override.preview:
+                preview = DeclaredPreview(override.preview, lambda n: self.find(self.our_name(n)))
+                preview.ensure_fits(tool)
+                tool = replace(tool, previewer=preview)
+        for name in tool.sensitive:
+            if name not in tool.argument_names:
+                hint = suggest(name, tool.argument_names)
+                raise DefinitionError(f"`sensitive` names `{name}`, which is no argument. {hint}")
+        return tool
+
+    def description(self) -> dict[str, Any]:
+        return {
+            "tools": {
+                name: tool.definition()
+                | {"timeout_seconds": float(tool.timeout_seconds), "sensitive": tool.sensitive}
+                for name, tool in self.tools.items()
+            },
+            "mcp": {
+                server.name: {"server": server.definition(), "allow": server.declaration.allow}
+                for server in self.servers
+            },
+            "overrides": {
+                name: override.model_dump(exclude=_CREDENTIALS)
+                for name, override in self.overrides.items()
+            },
+        }
+
+
+_CREDENTIALS = {"headers", "oauth", "database", "input_schema", "description"}
+
+
+def may_reach(pattern: str, server: McpServer) -> bool:
+    """Whether a name or glob could match one of the server's tools."""
+    fixed = pattern
+    for wildcard in "*?[":
+        fixed = fixed.partition(wildcard)[0]
+    return fixed.startswith(server.prefix) or (is_glob(pattern) and server.prefix.startswith(fixed))

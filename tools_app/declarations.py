@@ -1,0 +1,142 @@
+"""What the configuration file, or `@tool`, may say about a tool."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    model_validator,
+)
+
+from tools_app.definition import Risk
+
+
+def _tidy(text: str) -> str:
+    if not text.strip():
+        raise ValueError("It is blank.")
+    if "\0" in text:
+        raise ValueError("It holds a NUL character.")
+    return text.strip()
+
+
+def _as_title(value: Any) -> Any:
+    return {"title": value} if isinstance(value, str) else value
+
+
+def _upper(value: Any) -> Any:
+    return value.upper() if isinstance(value, str) else value
+
+
+Text = Annotated[str, AfterValidator(_tidy)]
+Method = Annotated[Literal["GET", "POST", "PUT", "PATCH", "DELETE"], BeforeValidator(_upper)]
+
+
+class Section(BaseModel):
+    """A table of the file. An unknown key or a value of the wrong type is an error."""
+
+    model_config = ConfigDict(
+        extra="forbid", strict=True, frozen=True, allow_inf_nan=False, defer_build=True
+    )
+
+
+class PreviewDeclaration(Section):
+    title: Text
+    action: str = ""
+    tool: Text | None = None
+    arguments: dict[str, Text] | None = None
+    facts: list[Text] | None = None
+
+    @model_validator(mode="after")
+    def _needs_a_tool(self) -> Self:
+        if self.tool is None and (self.arguments is not None or self.facts is not None):
+            raise ValueError("`arguments` and `facts` need `tool`, the read-only tool to ask.")
+        return self
+
+
+class Options(Section):
+    """What every kind of tool may declare."""
+
+    risk: Annotated[Risk, Field(strict=False)] = Risk.IRREVERSIBLE
+    idempotent: bool = False
+    confirm: Literal["requester"] | None = None
+    timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 30.0
+    sensitive: Annotated[tuple[str, ...], Field(strict=False)] = ()
+
+    def given(self) -> dict[str, Any]:
+        """The options that were written down, as keywords for a Tool."""
+        names = self.model_fields_set & set(Options.model_fields)
+        return {name: getattr(self, name) for name in names}
+
+
+class Override(Options):
+    """Changes to a tool that a Python module or an MCP server defines."""
+
+    preview: Annotated[PreviewDeclaration, BeforeValidator(_as_title)] | None = None
+
+
+class OAuth(Section):
+    token_url: Text
+    client_id: Text
+    client_secret: Text
+    scope: Text | None = None
+    audience: Text | None = None
+    credentials_in: Literal["header", "body"] = "header"
+
+
+class HttpDeclaration(Override):
+    kind: Literal["http"]
+    description: Text
+    url: Text
+    method: Method = "GET"
+    input_schema: dict[str, JsonValue] = {"type": "object"}
+    query: list[Text] = []
+    body: list[Text] = []
+    encoding: Literal["json", "form"] = "json"
+    headers: dict[str, Text] = {}
+    oauth: OAuth | None = None
+    max_response_bytes: Annotated[int, Field(ge=1000, le=50_000_000)] = 1_000_000
+
+
+class SqlDeclaration(Override):
+    kind: Literal["sql"]
+    description: Text
+    database: Text
+    statement: Text | None = None
+    free_form: bool = False
+    input_schema: dict[str, JsonValue] = {"type": "object"}
+    max_rows: Annotated[int, Field(ge=1, le=10_000)] = 200
+    changes_rows: Annotated[int, Field(ge=1)] | None = None
+
+    @model_validator(mode="after")
+    def _is_one_sort(self) -> Self:
+        if self.free_form == (self.statement is not None):
+            raise ValueError("Give either `statement` or `free_form = true`.")
+        if self.free_form and "input_schema" in self.model_fields_set:
+            raise ValueError("A free-form tool takes only `sql`. Remove `input_schema`.")
+        if self.changes_rows and (self.free_form or self.risk is Risk.READ):
+            raise ValueError("A tool that only reads changes no rows. Remove `changes_rows`.")
+        return self
+
+
+class McpDeclaration(Section):
+    allow: Annotated[list[Text], Field(min_length=1)]
+    command: Annotated[list[str], Field(min_length=1)] | None = None
+    env: dict[str, str] = {}
+    url: Text | None = None
+    headers: dict[str, Text] = {}
+    oauth: OAuth | None = None
+    connect_seconds: Annotated[float, Field(gt=0, le=300)] = 15.0
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("Give either `command`, for stdio, or `url`, for streamable HTTP.")
+        if self.command and (self.headers or self.oauth):
+            raise ValueError("`headers` and `oauth` go with `url`. A command takes `env`.")
+        if self.url and self.env:
+            raise ValueError("`env` goes with `command`. A URL takes `headers`.")
+        return self

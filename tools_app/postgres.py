@@ -1,0 +1,55 @@
+"""What the SQL tools and the sample shop share: transactions whose outcome is known, and pools."""
+
+import atexit
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psycopg
+from psycopg.rows import dict_row
+from psycopg_pool import ConnectionPool
+
+from tools_app.definition import OutcomeUnknown, ToolError
+
+CONNECT_SECONDS = 5
+
+_lock = threading.Lock()
+_pools: dict[str, ConnectionPool[Any]] = {}
+
+
+@contextmanager
+def committing(connection: psycopg.Connection[Any]) -> Iterator[None]:
+    """A transaction. Postgres undoes whatever breaks before COMMIT, so only that is in doubt."""
+    committing = False
+    try:
+        with connection.transaction():
+            yield
+            committing = True
+    except psycopg.Error as error:
+        if committing and connection.broken:
+            raise OutcomeUnknown("The connection broke while the database committed.") from error
+        raise ToolError(f"{explain(error)} Nothing was changed.") from error
+
+
+def explain(error: psycopg.Error) -> str:
+    parts = [error.diag.message_primary or str(error).partition("\n")[0], error.diag.message_hint]
+    return " ".join(f"{part.rstrip('.')}." for part in parts if part)
+
+
+def pool(url: str) -> ConnectionPool[Any]:
+    """This process's pool for `url`. Connections are in autocommit and give rows as dicts."""
+    with _lock:
+        if url not in _pools:
+            options = {"autocommit": True, "row_factory": dict_row, "prepare_threshold": 1}
+            _pools[url] = ConnectionPool(
+                url, kwargs=options, min_size=1, max_size=8, timeout=10, num_workers=1, open=True
+            )
+        return _pools[url]
+
+
+@atexit.register
+def close_pools() -> None:
+    with suppress(KeyError):
+        while True:
+            _pools.popitem()[1].close()
