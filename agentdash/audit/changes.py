@@ -68,6 +68,8 @@ class Change(Writes):
         body = {
             "type": type,
             "at": self.now,
+            # A proof shows its neighbours' hashes, from which a short event could be guessed.
+            "nonce": secrets.token_urlsafe(12),
             "actor": actor and {"id": actor.pk, "name": actor.username, "roles": actor.roles},
             "conversation": conversation,
             "run": run,

@@ -17,6 +17,7 @@ class Writes:
 
     def __init__(self) -> None:
         self._inserts: dict[type[Model], list[Model]] = defaultdict(list)
+        self._ensured: list[Model] = []
         self._updates: dict[Model, set[str]] = defaultdict(set)
         self._sums: dict[tuple[type[Model], tuple[tuple[str, Any], ...]], dict[str, Any]] = {}
 
@@ -24,6 +25,10 @@ class Writes:
         """Insert `row` as it stands at the flush. An id that Postgres assigns is not read back."""
         self._inserts[type(row)].append(row)
         return row
+
+    def ensure(self, row: Model) -> None:
+        """Insert `row` unless its key is already there."""
+        self._ensured.append(row)
 
     def update(self, row: Model, **values: Any) -> None:
         """Set fields on `row`, now in memory and at the flush in Postgres."""
@@ -44,6 +49,9 @@ class Writes:
         for model, rows in self._inserts.items():
             statements.append(_insert_sql(model))
             params.append(_encode([_values(row, _columns(model)) for row in rows]))
+        for row in self._ensured:
+            statements.append(f"{_insert_sql(type(row))} ON CONFLICT DO NOTHING")
+            params.append(_encode([_values(row, _columns(type(row)))]))
         for row, fields in self._updates.items():
             columns = _columns(type(row), frozenset(fields))
             statements.append(_update_sql(type(row), columns))
@@ -60,6 +68,7 @@ class Writes:
             for row in rows:
                 row._state.adding, row._state.db = False, connection.alias
         self._inserts.clear()
+        self._ensured.clear()
         self._updates.clear()
         self._sums.clear()
 

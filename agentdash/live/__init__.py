@@ -1,0 +1,5 @@
+"""Live updates. They only say "look again": losing one loses nothing that Postgres holds."""
+
+from agentdash.live.publisher import CHANNEL, Draft, draft_key, flush, publish
+
+__all__ = ["CHANNEL", "Draft", "draft_key", "flush", "publish"]

@@ -1,0 +1,248 @@
+"""What people do to calls."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from uuid import UUID
+
+from django.utils.translation import gettext as _
+
+from agentdash import limits
+from agentdash.accounts.models import Role, User
+from agentdash.audit.catalogue import EventType
+from agentdash.audit.changes import Change
+from agentdash.audit.models import Content
+from agentdash.calls import locks, reports, rights
+from agentdash.calls.models import Call, CallState, Cause, Decision, Note, Verdict
+from agentdash.calls.proposals import Proposal, propose
+from agentdash.calls.revisions import add_revision
+from agentdash.calls.transitions import move, record, refuse
+from agentdash.refusals import Conflict, Invalid, NotAllowed, NotFound, TooLarge
+
+
+def decide_call(
+    call_id: UUID, *, actor: User, approve: bool, digest: str, reason: str = ""
+) -> Call:
+    """Approve or reject the revision with this digest. A requester's approval only confirms."""
+    reason = _checked_note(reason)
+    with _acting_on(call_id, actor) as (tx, call, actor):
+        _refuse_if(rights.why_not_decide(actor, call))
+        _ensure_pending(tx, call, digest)
+        earlier = list(call.revision.decisions.all())
+        if any(decision.user_id == actor.pk for decision in earlier):
+            raise Conflict(_("You have already decided this call."))
+
+        if not approve:
+            verdict, event = Verdict.REJECT, EventType.CALL_REJECTED
+        elif actor.pk in call.requester_ids:
+            verdict, event = Verdict.CONFIRM, EventType.CALL_CONFIRMED
+        else:
+            verdict, event = Verdict.APPROVE, EventType.CALL_APPROVED
+        sponsored = bool(call.requester_ids & set(actor.sponsor_ids))
+        decision = Decision(
+            call=call,
+            revision=call.revision,
+            user_id=actor.pk,
+            user_name=actor.username,
+            groups=actor.groups,
+            verdict=verdict,
+            reason=_store(tx, call, reason),
+            flagged=verdict == Verdict.APPROVE and sponsored,
+            created_at=tx.now,
+        )
+        tx.insert(decision)
+        data = {
+            "decision_id": decision.pk,
+            "revision": call.revision.number,
+            "digest": digest,
+            "groups": decision.groups,
+            "flagged": decision.flagged,
+        }
+        content = {"reason": decision.reason}
+        if approve:
+            satisfied = rights.is_satisfied(call, [*earlier, decision])
+            state = CallState.READY if satisfied else CallState.PENDING
+            move(tx, call, state, event, actor=actor, data=data, content=content)
+        else:
+            why = reports.REJECTED.format(name=actor.username, reason=reason or reports.NO_REASON)
+            refuse(
+                tx, call, CallState.REJECTED, event, why, actor=actor, data=data, content=content
+            )
+    return call
+
+
+def edit_call(
+    call_id: UUID,
+    *,
+    actor: User,
+    arguments: dict[str, Any],
+    digest: str,
+    reason: str = "",
+    cause: Cause = Cause.EDITED,
+) -> Call:
+    """Replace the arguments of one's own pending call. Its approvals start again."""
+    reason = _checked_note(reason)
+    seen = _visible_call(call_id, actor)
+    _ensure_requester(actor, seen)
+    proposal = _propose_change(seen, arguments, digest)
+    with _acting_on(call_id, actor) as (tx, call, actor):
+        _ensure_requester(actor, call)
+        _ensure_pending(tx, call, digest)
+        add_revision(tx, call, proposal, cause, actor=actor, reason=reason)
+    return call
+
+
+def suggest_change(
+    call_id: UUID, *, actor: User, arguments: dict[str, Any], digest: str, reason: str = ""
+) -> Note:
+    """Propose other arguments. Nothing changes until the requester adopts them."""
+    reason = _checked_note(reason)
+    seen = _visible_call(call_id, actor)
+    _refuse_if(rights.why_not_approver(actor, seen))
+    proposal = _propose_change(seen, arguments, digest)
+    with _acting_on(call_id, actor) as (tx, call, actor):
+        _refuse_if(rights.why_not_approver(actor, call))
+        _ensure_pending(tx, call, digest)
+        return _add_note(tx, call, actor, reason, proposal.arguments_text)
+
+
+def adopt_suggestion(call_id: UUID, note_id: UUID, *, actor: User) -> Call:
+    notes = _visible_call(call_id, actor).notes.exclude(suggestion__text=None)
+    note = notes.filter(pk=note_id).first()
+    if note is None or note.suggestion is None:
+        raise NotFound(_("There is no such suggestion."))
+    return edit_call(
+        call_id,
+        actor=actor,
+        arguments=json.loads(note.suggestion.text or ""),
+        digest=note.revision.digest,
+        reason=(note.text and note.text.text) or "",
+        cause=Cause.ADOPTED,
+    )
+
+
+def leave_note(call_id: UUID, *, actor: User, text: str) -> Note:
+    if not (text := _checked_note(text)):
+        raise Invalid(_("The note is empty."))
+    with _acting_on(call_id, actor) as (tx, call, actor):
+        if not (rights.is_requester(actor, call) or (call.gated and actor.has_role(Role.APPROVER))):
+            raise NotAllowed(_("Only the requester and approvers can leave a note."))
+        if locks.runs.is_erased(call.conversation_id):
+            raise Conflict(_("This conversation was erased."))
+        return _add_note(tx, call, actor, text, "")
+
+
+def resolve_call(call_id: UUID, *, actor: User, succeeded: bool, note: str = "") -> Call:
+    """Record what became of an unknown call."""
+    note = _checked_note(note)
+    with _acting_on(call_id, actor) as (tx, call, actor):
+        _refuse_if(rights.why_not_resolve(actor, call))
+        if call.state != CallState.UNKNOWN:
+            raise Conflict(_standing(call))
+        state = CallState.SUCCEEDED if succeeded else CallState.FAILED
+        tx.update(
+            call,
+            resolved_by_id=actor.pk,
+            resolved_by_name=actor.username,
+            resolution_note=_store(tx, call, note),
+        )
+        result = reports.RESOLVED.format(name=actor.username, outcome=state.value)
+        move(
+            tx,
+            call,
+            state,
+            EventType.CALL_RESOLVED,
+            actor=actor,
+            result=f"{result} Their note: {note}" if note else result,
+            data={"groups": actor.groups, "contradicted": call.contradicts(state)},
+            content={"note": call.resolution_note},
+        )
+    return call
+
+
+@contextmanager
+def _acting_on(call_id: UUID, actor: User) -> Iterator[tuple[Change, Call, User]]:
+    """Lock the call, and the actor's account so that their rights hold until the commit."""
+    with locks.locked_call(call_id, Call.objects.visible_to(actor)) as (tx, call):
+        query = "SELECT * FROM accounts_user WHERE id = %s FOR SHARE"
+        current = next(iter(User.objects.raw(query, [actor.pk])), None)
+        if current is None:
+            raise NotAllowed(_("This account no longer exists."))
+        yield tx, call, current
+
+
+def _visible_call(call_id: UUID, actor: User) -> Call:
+    call = Call.objects.visible_to(actor).filter(pk=call_id).first()
+    if call is None:
+        raise NotFound(_("There is no such call."))
+    return call
+
+
+def _propose_change(call: Call, arguments: dict[str, Any], digest: str) -> Proposal:
+    _ensure_current(call, digest)
+    proposal = propose(call.agent, call.tool, arguments, requester=call.requester_name)
+    if proposal.problem:
+        raise Invalid(proposal.problem)
+    if proposal.arguments == call.revision.argument_values:
+        raise Invalid(_("These are the arguments that the call already has."))
+    return proposal
+
+
+def _add_note(tx: Change, call: Call, actor: User, text: str, suggestion: str) -> Note:
+    note = Note(
+        call=call,
+        revision=call.revision,
+        author_id=actor.pk,
+        author_name=actor.username,
+        text=_store(tx, call, text),
+        suggestion=_store(tx, call, suggestion),
+        created_at=tx.now,
+    )
+    data = {"note_id": note.pk, "revision": call.revision.number}
+    content = {"text": note.text, "suggestion": note.suggestion}
+    record(tx, call, EventType.CALL_NOTED, actor=actor, data=data, content=content)
+    return tx.insert(note)
+
+
+def _ensure_pending(tx: Change, call: Call, digest: str) -> None:
+    _ensure_current(call, digest)
+    if call.expires_at is None or call.expires_at <= tx.now:
+        raise Conflict(_("This call has expired."))
+
+
+def _ensure_current(call: Call, digest: str) -> None:
+    if call.state != CallState.PENDING:
+        raise Conflict(_standing(call))
+    if digest != call.revision.digest:
+        raise Conflict(_("This call has changed since you saw it. Look at it again."))
+
+
+def _standing(call: Call) -> str:
+    """Where the call stands, and whose decision put it there."""
+    state = _("The state of this call is already “%(state)s”.") % {"state": call.state}
+    decisions = call.revision.decisions.order_by("created_at")
+    verdicts = [
+        f"{decision.get_verdict_display()}: {decision.user_name}." for decision in decisions
+    ]
+    return " ".join([state, *verdicts])
+
+
+def _ensure_requester(actor: User, call: Call) -> None:
+    if not rights.is_requester(actor, call):
+        raise NotAllowed(_("Only the requester can change a call. Approvers can suggest a change."))
+
+
+def _refuse_if(reason: str | None) -> None:
+    if reason:
+        raise NotAllowed(reason)
+
+
+def _checked_note(text: str) -> str:
+    if len(text) > limits.NOTE_CHARS:
+        raise TooLarge(_("A note can have %(limit)d characters.") % {"limit": limits.NOTE_CHARS})
+    return text.strip()
+
+
+def _store(tx: Change, call: Call, text: str) -> Content | None:
+    return tx.store(text, conversation=call.conversation_id) if text else None

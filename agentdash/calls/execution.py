@@ -1,0 +1,180 @@
+"""What workers do to calls: the gate, the start and the ways to end.
+
+Every function that takes a change expects the run's lock to be held.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+
+from agentdash import config
+from agentdash.accounts.models import Role, User
+from agentdash.audit.catalogue import EventType
+from agentdash.audit.changes import Actor, Change
+from agentdash.calls import locks, reports, rights, rules
+from agentdash.calls.models import Call, CallState, Cause
+from agentdash.calls.proposals import Proposal
+from agentdash.calls.revisions import add_revision, is_repeatable
+from agentdash.calls.transitions import move, record, refuse
+from tools_app.definition import Context, Risk, Tool
+
+MOST_ATTEMPTS = 3
+UNSTARTED = (CallState.PENDING, CallState.READY)
+
+
+@dataclass(frozen=True)
+class Start:
+    """Leave to enter a tool once. It is good only after its change has committed."""
+
+    call: Call
+    tool: Tool
+    arguments: dict[str, Any]
+    context: Context
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How an attempt ended: succeeded, failed, or unknown if it may have taken effect."""
+
+    state: CallState
+    text: str
+    cut_chars: int = 0
+    overdue: bool = False
+
+
+def start_call(tx: Change, call: Call, proposal: Proposal) -> Start | None:
+    """The gate. Start a ready call if all that it was approved on still holds.
+
+    `proposal` is how the call looks at this moment. If that is not what people saw, the call
+    gets a new revision and waits for them again.
+    """
+    assert call.state == CallState.READY
+    if expire_if_due(tx, call):
+        return None
+    if problem := _problem(call, proposal):
+        event = EventType.CALL_FAILED
+        if proposal.refusal == CallState.INVALID:
+            event = EventType.CALL_INVALIDATED
+        refuse(tx, call, proposal.refusal, event, problem)
+        return None
+    tool = proposal.tool
+    assert tool is not None
+    if cause := _what_changed(tx, call, tool, proposal):
+        add_revision(tx, call, proposal, cause)
+        if call.state != CallState.READY:
+            return None
+
+    revision = call.revision
+    tx.update(call, attempts=call.attempts + 1, started_at=tx.now, counted_at=timezone.now())
+    data = {
+        "attempt": call.attempts,
+        "revision": revision.number,
+        "digest": revision.digest,
+        "counted_at": call.counted_at,
+    }
+    move(tx, call, CallState.RUNNING, EventType.CALL_STARTED, data=data)
+    context = Context(
+        user=call.requester_name,
+        idempotency_key=call.idempotency_key,
+        facts=revision.preview_values.get("facts", {}),
+    )
+    return Start(call, tool, revision.argument_values, context)
+
+
+def finish_call(tx: Change, call: Call, outcome: Outcome, *, may_repeat: bool) -> None:
+    """Record how a running call's attempt ended. `may_repeat` is false once its run has ended."""
+    is_read = call.risk == Risk.READ
+    if outcome.state == CallState.SUCCEEDED:
+        tx.update(call, cut_chars=outcome.cut_chars)
+        data = {"cut_chars": outcome.cut_chars} if outcome.cut_chars else None
+        move(tx, call, outcome.state, EventType.CALL_SUCCEEDED, result=outcome.text, data=data)
+    elif outcome.state == CallState.FAILED or (is_read and outcome.overdue):
+        refuse(tx, call, CallState.FAILED, EventType.CALL_FAILED, outcome.text)
+    elif call.repeatable and may_repeat and call.attempts < MOST_ATTEMPTS:
+        move(tx, call, CallState.READY, EventType.CALL_REQUEUED)
+    elif is_read:
+        move(tx, call, CallState.FAILED, EventType.CALL_FAILED, result=outcome.text)
+    else:
+        move(tx, call, CallState.UNKNOWN, EventType.CALL_LOST, result=outcome.text)
+
+
+def lose_running_calls(tx: Change, calls: Iterable[Call], *, may_repeat: bool) -> None:
+    lost = Outcome(CallState.UNKNOWN, reports.WORKER_LOST)
+    for call in calls:
+        if call.state == CallState.RUNNING:
+            finish_call(tx, call, lost, may_repeat=may_repeat)
+
+
+def withdraw_unstarted_calls(tx: Change, calls: Iterable[Call], *, actor: Actor | None) -> None:
+    for call in calls:
+        if call.state in UNSTARTED:
+            event = EventType.CALL_WITHDRAWN
+            refuse(tx, call, CallState.WITHDRAWN, event, reports.WITHDRAWN, actor=actor)
+
+
+def report_open_calls(tx: Change, calls: Iterable[Call]) -> None:
+    """Answer the model for calls that outlived their run, so that the conversation can go on."""
+    for call in calls:
+        if call.report_id is None:
+            text = reports.STILL_OPEN
+            text = reports.after_edit(call, text) if call.edited else text
+            report = tx.store(text, conversation=call.conversation_id)
+            tx.update(call, report=report, report_is_error=True)
+            record(tx, call, EventType.CALL_REPORTED, content={"report": report})
+
+
+def expire_if_due(tx: Change, call: Call) -> bool:
+    due = call.state in UNSTARTED and call.expires_at is not None and call.expires_at <= tx.now
+    if due:
+        refuse(tx, call, CallState.EXPIRED, EventType.CALL_EXPIRED, reports.EXPIRED)
+    return due
+
+
+def expire_calls() -> None:
+    due = Call.objects.open().filter(state__in=UNSTARTED, expires_at__lte=timezone.now())
+    for call_id in list(due.values_list("pk", flat=True)[:200]):
+        with locks.locked_call(call_id, Call.objects.all()) as (tx, call):
+            expire_if_due(tx, call)
+
+
+def record_late_result(call_id: UUID, outcome: Outcome) -> None:
+    """Log the outcome of an attempt that was given up. It changes no state and no report."""
+    with locks.locked_call(call_id, Call.objects.all()) as (tx, call):
+        result = None
+        if not locks.runs.is_erased(call.conversation_id):
+            result = tx.store(outcome.text, conversation=call.conversation_id)
+        tx.update(call, late_outcome=outcome.state, late_result=result)
+        data = {"outcome": outcome.state, "contradicted": call.is_contradicted}
+        record(tx, call, EventType.CALL_RETURNED_LATE, data=data, content={"result": result})
+
+
+def _problem(call: Call, proposal: Proposal) -> str:
+    if proposal.problem or proposal.tool is None:
+        return proposal.problem
+    if call.attempts and not is_repeatable(proposal.tool):
+        return reports.WORKER_LOST
+    if proposal.tool.risk != Risk.READ or call.gated:
+        requester = User.objects.filter(pk=call.requester_id).first()
+        agent = config.current().agents[call.agent]
+        if not (
+            requester and requester.has_role(Role.OPERATOR) and agent.allows_user(requester.groups)
+        ):
+            return reports.NO_ACCESS
+    return ""
+
+
+def _what_changed(tx: Change, call: Call, tool: Tool, proposal: Proposal) -> Cause | None:
+    seen = call.revision
+    if tool.fingerprint != seen.definition or proposal.arguments != seen.argument_values:
+        return Cause.DEFINITION
+    if proposal.facts != seen.preview_values.get("facts", {}):
+        return Cause.FACTS
+    needs = rules.requirements_for(tx, call, tool, proposal.arguments, as_of=call.counted_at)
+    if not rules.still_hold(seen.needs, needs):
+        return Cause.RULES
+    if seen.needs.need_a_person and not rights.is_satisfied_today(call):
+        return Cause.APPROVER
+    return None

@@ -1,0 +1,269 @@
+"""Calls, their revisions, and what people said about them.
+
+Users, runs and conversations appear as plain ids: a call outlives its accounts, and this
+package does not know what a run is.
+"""
+
+import json
+from functools import cached_property
+from typing import Any, Self
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Exists, OuterRef, Q
+from django.utils.translation import gettext_lazy as _
+from uuid_utils.compat import uuid7
+
+from agentdash.accounts.models import Role, User
+from agentdash.audit.models import content_field
+from agentdash.calls.requirements import ANY_GROUP, Requirements
+
+
+class CallState(models.TextChoices):
+    PENDING = "pending", _("Awaiting approval")
+    READY = "ready", _("Queued")
+    RUNNING = "running", _("Running")
+    UNKNOWN = "unknown", _("Outcome unknown")
+    SUCCEEDED = "succeeded", _("Succeeded")
+    FAILED = "failed", _("Failed")
+    INVALID = "invalid", _("Invalid")
+    DENIED = "denied", _("Denied")
+    REJECTED = "rejected", _("Rejected")
+    EXPIRED = "expired", _("Expired")
+    WITHDRAWN = "withdrawn", _("Withdrawn")
+
+
+_AFTER_REVISION = {"pending", "ready", "denied", "invalid", "failed"}
+_NEVER_STARTED = {"expired", "withdrawn", "unknown"}  # Unknown if an earlier attempt was lost.
+TRANSITIONS: dict[str, set[str]] = {
+    "": _AFTER_REVISION,
+    "pending": _AFTER_REVISION | _NEVER_STARTED | {"rejected"},
+    "ready": _AFTER_REVISION | _NEVER_STARTED | {"running"},
+    "running": {"succeeded", "failed", "unknown", "ready"},
+    "unknown": {"succeeded", "failed"},
+}
+OPEN_STATES = ["pending", "ready", "running", "unknown"]
+
+
+class CallQuerySet(models.QuerySet["Call"]):
+    def visible_to(self, user: User) -> Self:
+        if user.has_role(Role.AUDITOR):
+            return self
+        visible = Q(pk__in=[])
+        if user.has_role(Role.OPERATOR):
+            visible |= _asked_by(user)
+        if user.has_role(Role.APPROVER):
+            visible |= Q(gated=True)
+        return self.filter(visible)
+
+    def open(self) -> Self:
+        return self.filter(state__in=OPEN_STATES)
+
+    def awaiting(self, user: User) -> Self:
+        """The calls that this approver can decide or resolve now."""
+        if not user.has_role(Role.APPROVER):
+            return self.none()
+        in_group = Q(approver_groups__overlap=[ANY_GROUP, *user.groups])
+        decided = Decision.objects.filter(revision=OuterRef("revision"), user_id=user.pk)
+        to_decide = Q(state=CallState.PENDING) & in_group & ~Exists(decided)
+        to_resolve = Q(state=CallState.UNKNOWN) & (in_group | Q(approver_groups=[]))
+        return self.open().filter(to_decide | to_resolve).exclude(_asked_by(user))
+
+    def with_content(self) -> Self:
+        return self.select_related("revision__arguments", "revision__preview", "result")
+
+
+def _asked_by(user: User) -> Q:
+    return Q(requester_id=user.pk) | Q(on_behalf_of_id=user.pk)
+
+
+class Call(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid7)
+    conversation_id = models.UUIDField(db_index=True)
+    run_id = models.UUIDField()
+    step = models.IntegerField()
+    position = models.IntegerField()
+    tool_use_id = models.TextField()
+    agent = models.TextField()
+    tool = models.TextField()
+    requester_id = models.BigIntegerField()
+    requester_name = models.TextField()
+    on_behalf_of_id = models.BigIntegerField(null=True)
+    on_behalf_of_name = models.TextField(default="")
+    created_at = models.DateTimeField()
+
+    state = models.CharField(max_length=16, choices=CallState, default="")
+    gated = models.BooleanField(default=False, help_text="It needs, or once needed, a person.")
+
+    # These follow the current revision.
+    revision = models.ForeignKey(
+        "Revision", models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False
+    )
+    risk = models.CharField(max_length=16)
+    repeatable = models.BooleanField(default=False)
+    edited = models.BooleanField(default=False)
+    approver_groups = ArrayField(models.TextField(), default=list)
+    expires_at = models.DateTimeField(null=True)
+    idempotency_key = models.TextField(default="")
+    arguments_hash = models.TextField(default="", help_text="Finds identical calls. Erasable.")
+    counted_at = models.DateTimeField(help_text="Where it stands in the rules' windows.")
+
+    attempts = models.IntegerField(default=0)
+    started_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    result = content_field(null=True)
+    cut_chars = models.BigIntegerField(default=0)
+    # What the model was sent for this call. Once set, it never changes.
+    report = content_field(null=True)
+    report_is_error = models.BooleanField(default=False)
+    resolved_by_id = models.BigIntegerField(null=True)
+    resolved_by_name = models.TextField(default="")
+    resolution_note = content_field(null=True)
+    late_outcome = models.CharField(max_length=16, default="")
+    late_result = content_field(null=True)
+
+    objects = CallQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["run_id", "step", "position"], name="call_place"),
+            models.CheckConstraint(
+                condition=~Q(risk="irreversible") | Q(attempts__lte=1),
+                name="irreversible_call_starts_once",
+            ),
+        ]
+        indexes = [
+            models.Index(
+                fields=["expires_at"], condition=Q(state__in=OPEN_STATES), name="call_open"
+            ),
+            models.Index(fields=["tool", "counted_at"], name="call_window"),
+            models.Index(
+                fields=["arguments_hash"], condition=~Q(arguments_hash=""), name="call_identical"
+            ),
+        ]
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in OPEN_STATES
+
+    @property
+    def requester_ids(self) -> set[int]:
+        return {self.requester_id, self.on_behalf_of_id or self.requester_id}
+
+    @property
+    def is_contradicted(self) -> bool:
+        """A late result says otherwise than the person who recorded the outcome."""
+        return bool(self.resolved_by_id) and self.contradicts(self.state)
+
+    def contradicts(self, outcome: str) -> bool:
+        return self.late_outcome in {CallState.SUCCEEDED, CallState.FAILED} - {outcome}
+
+    def identical_calls(self) -> CallQuerySet:
+        """Other calls of this tool with the same arguments. Plain reads are not compared."""
+        same = Call.objects.filter(arguments_hash=self.arguments_hash)
+        return same.exclude(arguments_hash="").exclude(pk=self.pk)
+
+
+class Cause(models.TextChoices):
+    REQUESTED = "requested", _("Asked for by the model")
+    EDITED = "edited", _("Edited by the requester")
+    ADOPTED = "adopted", _("A suggested change was adopted")
+    DEFINITION = "definition", _("The tool's definition changed")
+    RULES = "rules", _("The rules changed")
+    FACTS = "facts", _("The facts changed")
+    APPROVER = "approver", _("Someone who decided no longer has the right to")
+
+
+class Revision(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid7)
+    call = models.ForeignKey(
+        Call, models.DO_NOTHING, related_name="revisions", db_index=False, db_constraint=False
+    )
+    number = models.IntegerField()
+    cause = models.CharField(max_length=16, choices=Cause)
+    author_id = models.BigIntegerField(null=True)
+    author_name = models.TextField(default="")
+    reason = content_field(null=True)
+    definition = models.TextField(help_text="The tool's fingerprint; empty if there is no tool.")
+    arguments = content_field()
+    sensitive = ArrayField(models.TextField(), default=list)
+    preview = content_field(null=True)
+    requirements = models.JSONField()
+    digest = models.CharField(max_length=64)
+    created_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["call", "number"], name="revision_number")]
+
+    @cached_property
+    def needs(self) -> Requirements:
+        return Requirements.from_json(self.requirements)
+
+    @cached_property
+    def argument_values(self) -> dict[str, Any]:
+        """Empty once erased."""
+        return json.loads(self.arguments.text or "{}")
+
+    @cached_property
+    def preview_values(self) -> dict[str, Any]:
+        """`title`, `action`, `facts`, `context` and `changes`; empty if there is no preview."""
+        return json.loads((self.preview and self.preview.text) or "{}")
+
+
+class Verdict(models.TextChoices):
+    APPROVE = "approve", _("Approved")
+    CONFIRM = "confirm", _("Confirmed")
+    REJECT = "reject", _("Rejected")
+
+
+class Decision(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid7)
+    call = models.ForeignKey(Call, models.DO_NOTHING, related_name="decisions")
+    revision = models.ForeignKey(
+        Revision, models.DO_NOTHING, related_name="decisions", db_index=False
+    )
+    user_id = models.BigIntegerField()
+    user_name = models.TextField()
+    groups = ArrayField(models.TextField(), default=list)
+    verdict = models.CharField(max_length=16, choices=Verdict)
+    reason = content_field(null=True)
+    flagged = models.BooleanField(help_text="The requester created or promoted this account.")
+    created_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["revision", "user_id"], name="one_decision_each")
+        ]
+        indexes = [models.Index(fields=["user_id", "call"], name="decision_user")]
+
+
+class Note(models.Model):
+    """A remark on a call. With `suggestion`, it proposes other arguments for that revision."""
+
+    id = models.UUIDField(primary_key=True, default=uuid7)
+    call = models.ForeignKey(Call, models.DO_NOTHING, related_name="notes")
+    revision = models.ForeignKey(Revision, models.DO_NOTHING, related_name="+", db_index=False)
+    author_id = models.BigIntegerField()
+    author_name = models.TextField()
+    text = content_field(null=True)
+    suggestion = content_field(null=True)
+    created_at = models.DateTimeField()
+
+
+class PauseScope(models.TextChoices):
+    EVERYTHING = "everything", _("Everything")
+    AGENT = "agent", _("Agent")
+    TOOL = "tool", _("Tool")
+
+
+class Pause(models.Model):
+    """A brake that is on. Lifting it deletes the row; the log keeps both."""
+
+    scope = models.CharField(max_length=16, choices=PauseScope)
+    name = models.TextField(default="")
+    author_name = models.TextField(default="")
+    reason = content_field(null=True)
+    created_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["scope", "name"], name="one_pause_each")]

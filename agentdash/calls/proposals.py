@@ -1,0 +1,107 @@
+"""Look at a call outside any transaction: find its tool, validate it, preview it."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from django.db import connection
+
+from agentdash import config, limits
+from agentdash.calls import reports
+from agentdash.calls.models import CallState
+from tools_app.definition import Context, InvalidArguments, Tool, ToolError
+from tools_app.secrets import redact
+from tools_app.values import clean, cut, to_json
+
+# A thread cannot be killed, so one whose tool hangs is left behind. Idle ones are reused.
+tool_threads = ThreadPoolExecutor(max_workers=10_000, thread_name_prefix="tool")
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What would run now. With a `problem` it cannot, and the call ends in the state `refusal`."""
+
+    arguments: dict[str, Any]
+    tool: Tool | None = None
+    preview: dict[str, Any] | None = None
+    problem: str = ""
+    refusal: CallState = CallState.INVALID
+
+    @cached_property
+    def arguments_text(self) -> str:
+        return to_json(self.arguments)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return (self.preview or {}).get("facts", {})
+
+
+def propose(
+    agent: str, name: str, arguments: dict[str, Any], *, requester: str, fresh: bool = False
+) -> Proposal:
+    """Judge a call by today's configuration. Never raises: any doubt becomes a problem."""
+    proposal = Proposal(clean(arguments))
+    try:
+        proposal = replace(proposal, tool=_find_tool(agent, name, fresh))
+        assert proposal.tool is not None
+        _check_size(proposal)
+        proposal = replace(proposal, arguments=proposal.tool.validate(proposal.arguments))
+        return replace(proposal, preview=_preview(proposal, requester))
+    except InvalidArguments as error:
+        return replace(proposal, problem=describe(error))
+    except Exception as error:
+        problem = reports.CANNOT_PREPARE.format(why=describe(error))
+        return replace(proposal, problem=problem, refusal=CallState.FAILED)
+
+
+def describe(error: BaseException) -> str:
+    """An exception as bounded text without secrets."""
+    text = str(error).strip()
+    if not (text and isinstance(error, ToolError)):
+        text = f"{type(error).__name__}: {text}".removesuffix(": ")
+    return cut(redact(text), limits.NOTE_CHARS)[0]
+
+
+def _find_tool(agent_name: str, name: str, fresh: bool) -> Tool:
+    current = config.current()
+    agent = current.agents.get(agent_name)
+    tool = current.tool(name, fresh=fresh) if agent and current.allows(agent, name) else None
+    if tool is None:
+        raise InvalidArguments(reports.NO_SUCH_TOOL.format(name=name))
+    return tool
+
+
+def _check_size(proposal: Proposal) -> None:
+    if len(proposal.arguments_text) > limits.ARGUMENT_CHARS:
+        raise InvalidArguments(reports.TOO_LARGE.format(limit=limits.ARGUMENT_CHARS))
+    level: list[Any] = [proposal.arguments]
+    for _ in range(limits.ARGUMENT_DEPTH):
+        children = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [child for group in children for child in group if isinstance(child, dict | list)]
+        if not level:
+            return
+    raise InvalidArguments(reports.TOO_DEEP.format(limit=limits.ARGUMENT_DEPTH))
+
+
+def _preview(proposal: Proposal, requester: str) -> dict[str, Any] | None:
+    tool = proposal.tool
+    if tool is None or not tool.has_preview:
+        return None
+    release_connection()
+    future = tool_threads.submit(tool.preview, proposal.arguments, Context(user=requester))
+    try:
+        preview = clean(future.result(tool.timeout_seconds))
+    except TimeoutError:
+        raise ToolError(reports.DEADLINE.format(seconds=tool.timeout_seconds)) from None
+    except SystemExit as error:
+        raise ToolError(describe(error)) from None
+    if len(to_json(preview)) > limits.ARGUMENT_CHARS:
+        raise ToolError(f"Its preview is longer than {limits.ARGUMENT_CHARS:,} characters.")
+    return preview
+
+
+def release_connection() -> None:
+    """Give this thread's database connection back to the pool. Call it before any wait."""
+    if not connection.in_atomic_block:
+        connection.close()

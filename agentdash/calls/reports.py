@@ -1,0 +1,39 @@
+"""What the model is told about a call. These are stored when sent, so rewording them is safe."""
+
+from agentdash.calls.models import Call, Cause
+
+NO_SUCH_TOOL = "There is no tool named {name} in this conversation now. Nothing ran."
+TOO_MANY_CALLS = "One reply may ask for {limit} calls at most. This one did not run."
+TOO_LARGE = "The arguments are longer than {limit:,} characters. Nothing ran."
+TOO_DEEP = "The arguments are nested more than {limit} levels deep. Nothing ran."
+CANNOT_PREPARE = "This call did not run, because it could not be prepared: {why}"
+NO_ACCESS = "The person who asked for this call no longer has access. It did not run."
+DENIED = "Denied by the rule {rule!r}: {reason} The call did not run."
+REJECTED = "Rejected by {name}. The call did not run. Reason: {reason}"
+NO_REASON = "none was given."
+EXPIRED = "This call expired before it was approved and started. It did not run."
+WITHDRAWN = "The run ended before this call started. It did not run."
+
+DEADLINE = "The tool gave no answer within its deadline of {seconds:g} seconds."
+WORKER_LOST = "The worker was lost while the tool ran."
+NOT_ENTERED = "The worker stalled before it entered the tool. The call did not run."
+LOST_THEN = "An earlier attempt of this call may have taken effect. After that: {why}"
+RESOLVED = "The outcome of this call was unknown. {name} checked and recorded that it {outcome}."
+STILL_OPEN = (
+    "The run ended after this call had started and before its outcome was known. "
+    "It may have taken effect. Do not repeat it without checking."
+)
+
+
+def after_edit(call: Call, result: str) -> str:
+    """The result, headed by the arguments that a person put in place of the model's."""
+    edits = call.revisions.filter(cause__in=[Cause.EDITED, Cause.ADOPTED])
+    current = call.revision
+    edit = current if current._state.adding and current.author_id else edits.latest("number")
+    why = f" Their reason: {edit.reason.text}" if edit.reason else ""
+    return (
+        f"A person edited the arguments of this call on purpose.{why}\n"
+        f"These replaced yours: {current.arguments.text}\n"
+        "Do not ask for the original again unless the operator does.\n\n"
+        f"Result:\n{result}"
+    )

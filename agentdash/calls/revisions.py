@@ -1,0 +1,171 @@
+"""Give a call its next revision, and the state that follows from it."""
+
+import hashlib
+import json
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Q
+from django.utils import timezone
+
+from agentdash.accounts.models import User
+from agentdash.audit.catalogue import EventType
+from agentdash.audit.changes import Change
+from agentdash.calls import reports, rights, rules
+from agentdash.calls.models import Call, CallState, Cause, Revision
+from agentdash.calls.proposals import Proposal
+from agentdash.calls.requirements import Requirements
+from agentdash.calls.transitions import move, refuse
+from agentdash.evidence.digest import revision_digest
+from tools_app.definition import Risk, Tool
+from tools_app.values import to_json
+
+
+def add_revision(
+    tx: Change,
+    call: Call,
+    proposal: Proposal,
+    cause: Cause,
+    *,
+    actor: User | None = None,
+    reason: str = "",
+) -> None:
+    """Make `proposal` what the call asks for. Decisions on earlier revisions stop counting."""
+    needs = Requirements()
+    if proposal.tool and not proposal.problem:
+        needs = rules.requirements_for(tx, call, proposal.tool, proposal.arguments)
+    revision = _store_revision(tx, call, proposal, needs, cause, actor, reason)
+    _follow_revision(tx, call, revision, proposal)
+
+    event = EventType.CALL_REVISED
+    data = {
+        "revision": revision.number,
+        "revision_id": revision.pk,
+        "cause": cause,
+        "digest": revision.digest,
+        "definition": revision.definition,
+        "requirements": revision.requirements,
+        "risk": call.risk,
+        "repeatable": call.repeatable,
+        "sensitive": revision.sensitive,
+        "expires_at": call.expires_at,
+        "counted_at": call.counted_at,
+        "idempotency_key": call.idempotency_key,
+    }
+    if cause == Cause.REQUESTED:
+        tx.insert(call)
+        event = EventType.CALL_REQUESTED
+        data |= {
+            "agent": call.agent,
+            "step": call.step,
+            "position": call.position,
+            "tool_use_id": call.tool_use_id,
+            "requester": {"id": call.requester_id, "name": call.requester_name},
+        }
+        if call.on_behalf_of_id:
+            data["on_behalf_of"] = {"id": call.on_behalf_of_id, "name": call.on_behalf_of_name}
+    if rights.lacks_approvers(call):
+        data["lacks_approvers"] = True
+    content = {
+        "arguments": revision.arguments,
+        "preview": revision.preview,
+        "reason": revision.reason,
+    }
+
+    if proposal.problem:
+        state, why = proposal.refusal, proposal.problem
+    elif needs.denied_by:
+        rule = needs.denied_by[0]
+        state, why = CallState.DENIED, reports.DENIED.format(rule=rule, reason=_sentence(rule))
+    else:
+        state = CallState.PENDING if needs.need_a_person else CallState.READY
+        move(tx, call, state, event, actor=actor, data=data, content=content)
+        return
+    refuse(tx, call, state, event, why, actor=actor, data=data, content=content)
+
+
+def is_repeatable(tool: Tool) -> bool:
+    return tool.risk == Risk.READ or (tool.risk == Risk.WRITE and tool.idempotent)
+
+
+def hash_arguments(tool_name: str, arguments: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps([tool_name, arguments], sort_keys=True).encode()).hexdigest()
+
+
+def _sentence(rule_name: str) -> str:
+    return rules.denial_reason(rule_name).rstrip(". ") + "."
+
+
+def _store_revision(
+    tx: Change,
+    call: Call,
+    proposal: Proposal,
+    needs: Requirements,
+    cause: Cause,
+    actor: User | None,
+    reason: str,
+) -> Revision:
+    conversation, tool = call.conversation_id, proposal.tool
+    arguments = tx.store(proposal.arguments_text, conversation=conversation)
+    preview = None
+    if proposal.preview is not None:
+        preview = tx.store(to_json(proposal.preview), conversation=conversation)
+    revision = Revision(
+        call=call,
+        number=1 if cause == Cause.REQUESTED else call.revision.number + 1,
+        cause=cause,
+        author_id=actor.pk if actor else None,
+        author_name=actor.username if actor else "",
+        reason=tx.store(reason, conversation=conversation) if reason else None,
+        definition=tool.fingerprint if tool else "",
+        arguments=arguments,
+        sensitive=list(tool.sensitive) if tool else [],
+        preview=preview,
+        requirements=needs.to_json(),
+        created_at=tx.now,
+    )
+    revision.digest = revision_digest(
+        call=str(call.pk),
+        revision=revision.number,
+        definition=revision.definition,
+        arguments=arguments.commitment,
+        preview=preview.commitment if preview else None,
+        requirements=revision.requirements,
+    )
+    return tx.insert(revision)
+
+
+def _follow_revision(tx: Change, call: Call, revision: Revision, proposal: Proposal) -> None:
+    tool, needs = proposal.tool, revision.needs
+    risk = tool.risk if tool else Risk.IRREVERSIBLE
+    expires_at = tx.now + timedelta(seconds=needs.expires_seconds)
+    tx.update(
+        call,
+        revision=revision,
+        risk=risk,
+        repeatable=tool is not None and is_repeatable(tool),
+        edited=call.edited or revision.author_id is not None,
+        approver_groups=needs.approver_groups,
+        expires_at=expires_at if needs.need_a_person else None,
+        # Read after the windows' lock was taken, so that it gives the order of counting.
+        counted_at=timezone.now(),
+    )
+    if not proposal.problem and (risk != Risk.READ or needs.need_a_person):
+        tx.update(call, arguments_hash=hash_arguments(call.tool, proposal.arguments))
+    if not call.attempts:
+        tx.update(call, idempotency_key=_key_in_doubt(call) or str(call.pk))
+
+
+def _key_in_doubt(call: Call) -> str | None:
+    """The key of the last identical call here that started, if that may have taken effect.
+
+    Sharing it lets the other system see the two as one.
+    """
+    if not call.arguments_hash:
+        return None
+    started = call.identical_calls().filter(conversation_id=call.conversation_id, attempts__gt=0)
+    in_doubt = Q(state__in=[CallState.RUNNING, CallState.UNKNOWN]) | Q(
+        state=CallState.FAILED, resolved_by_id__isnull=False
+    )
+    last = started.filter(in_doubt | Q(state=CallState.SUCCEEDED)).order_by("started_at").last()
+    return last.idempotency_key if last and last.state != CallState.SUCCEEDED else None

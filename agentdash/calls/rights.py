@@ -1,0 +1,84 @@
+"""Who may do what to a call. Pages ask so as to explain; actions ask under the lock."""
+
+from collections.abc import Iterable
+
+from django.utils.translation import gettext as _
+
+from agentdash.accounts.models import Role, User
+from agentdash.calls.models import Call, Decision, Verdict
+from agentdash.calls.requirements import ANY_GROUP
+
+
+def is_requester(user: User, call: Call) -> bool:
+    return user.pk in call.requester_ids and user.has_role(Role.OPERATOR)
+
+
+def may_confirm(user: User, call: Call) -> bool:
+    return call.revision.needs.confirm and is_requester(user, call)
+
+
+def why_not_approver(user: User, call: Call) -> str | None:
+    """The reason why this person can never approve this call, or None if they can."""
+    groups = call.approver_groups
+    if user.pk in call.requester_ids:
+        return _("You asked for this call, so someone else must decide it.")
+    if not user.has_role(Role.APPROVER):
+        return _("Only approvers can decide a call.")
+    if groups and ANY_GROUP not in groups and not set(groups) & set(user.groups):
+        return _("This call needs an approver from: %(groups)s.") % {"groups": ", ".join(groups)}
+    return None
+
+
+def why_not_decide(user: User, call: Call) -> str | None:
+    if may_confirm(user, call):
+        return None
+    reason = why_not_approver(user, call)
+    if reason is None and call.revision.needs.confirm and not call.approver_groups:
+        return _("This call needs only its requester's confirmation.")
+    return reason
+
+
+def why_not_resolve(user: User, call: Call) -> str | None:
+    """Whoever could have let the call start may record what became of it."""
+    if may_confirm(user, call) and not call.approver_groups:
+        return None
+    return why_not_approver(user, call)
+
+
+def is_satisfied(call: Call, decisions: Iterable[Decision]) -> bool:
+    """Whether these decisions meet the current revision's requirements, as they were given."""
+    verdicts = [(decision.verdict, decision.groups) for decision in decisions]
+    return call.revision.needs.met_by(
+        [groups for verdict, groups in verdicts if verdict == Verdict.APPROVE],
+        confirmed=any(verdict == Verdict.CONFIRM for verdict, _groups in verdicts),
+    )
+
+
+def is_satisfied_today(call: Call) -> bool:
+    """The same, by the rights that those who decided hold now."""
+    decisions = Decision.objects.filter(revision=call.revision_id)
+    verdicts = dict(decisions.values_list("user_id", "verdict"))
+    people = [(user, verdicts[user.pk]) for user in User.objects.filter(pk__in=verdicts)]
+    return call.revision.needs.met_by(
+        [
+            user.groups
+            for user, verdict in people
+            if verdict == Verdict.APPROVE and why_not_approver(user, call) is None
+        ],
+        confirmed=any(
+            verdict == Verdict.CONFIRM and is_requester(user, call) for user, verdict in people
+        ),
+    )
+
+
+def possible_approvers(call: Call) -> list[User]:
+    candidates = User.objects.usable().filter(roles__contains=[Role.APPROVER])
+    return [user for user in candidates if why_not_approver(user, call) is None]
+
+
+def lacks_approvers(call: Call) -> bool:
+    """Whether the call would stay pending even if everyone who may approve it did."""
+    needs = call.revision.needs
+    if not needs.quorums:
+        return False
+    return not needs.met_by([user.groups for user in possible_approvers(call)], confirmed=True)

@@ -1,0 +1,268 @@
+"""What operators do: send, stop, retry, and keep their list tidy."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from uuid import UUID
+
+from django.db import connection
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from agentdash import config, limits, live
+from agentdash.accounts.models import Role, User
+from agentdash.audit.catalogue import EventType
+from agentdash.audit.changes import Change, change
+from agentdash.calls import execution, locks
+from agentdash.calls.models import Call, CallState
+from agentdash.chat import runs
+from agentdash.chat.models import Conversation, Run, RunState
+from agentdash.config import Agent
+from agentdash.refusals import Conflict, Invalid, NotAllowed, NotFound, TooLarge, TooMany
+from tools_app.values import clean_text
+
+RUNNING_RUNS = """
+SELECT count(*) FROM chat_run WHERE ended_at IS NULL AND state != 'waiting' AND requester_id = %s
+"""
+
+
+def agents_for(user: User) -> list[Agent]:
+    return [agent for agent in config.current().agents.values() if agent.allows_user(user.groups)]
+
+
+def start_run(
+    text: str,
+    *,
+    actor: User,
+    conversation_id: UUID | None = None,
+    agent: str | None = None,
+    reference: str = "",
+    on_behalf_of: str | None = None,
+    idempotency_key: str = "",
+) -> Run:
+    """Send a message, in a new conversation unless one is given. A replay gets the first run."""
+    _ensure_operator(actor)
+    text = _checked(text, limits.MESSAGE_CHARS, _("The message"))
+    reference = _checked(reference, limits.REFERENCE_CHARS, _("The reference")).strip()
+    if not text.strip():
+        raise Invalid(_("The message is empty."))
+    run = Run()
+    if idempotency_key:
+        run.idempotency_hash = _hash(actor.pk, idempotency_key)
+        run.request_hash = _hash(text, conversation_id, agent, reference, on_behalf_of)
+
+    with change() as tx:
+        if first := _replayed(run):
+            return first
+        if on_behalf_of:
+            other = _named_user(on_behalf_of)
+            run.on_behalf_of_id, run.on_behalf_of_name = other.pk, other.username
+        if conversation_id is None:
+            conversation, last = _open_conversation(tx, actor, agent, text), None
+        else:
+            conversation, last = _lock_conversation(conversation_id, actor)
+            if agent and agent != conversation.agent:
+                raise Invalid(_("A conversation keeps its agent. Start a new one to change it."))
+        run.request = tx.store(text, conversation=conversation.pk)
+        run.reference = tx.store(reference, conversation=conversation.pk) if reference else None
+        _begin(tx, run, conversation, last, actor)
+    return run
+
+
+def retry_run(run_id: UUID, *, actor: User) -> Run:
+    """Go on from where a failed run ended, as a new run. No finished call is repeated."""
+    failed = _own_run(run_id, actor)
+    with change() as tx:
+        conversation, last = _lock_conversation(failed.conversation_id, actor)
+        if last != failed or last.state != RunState.FAILED:
+            raise Conflict(_("Only the last run of a conversation can be retried, if it failed."))
+        run = Run(
+            is_retry=True,
+            request=last.request,
+            reference=last.reference,
+            on_behalf_of_id=last.on_behalf_of_id,
+            on_behalf_of_name=last.on_behalf_of_name,
+        )
+        _begin(tx, run, conversation, last, actor)
+    return run
+
+
+def ask_again(call_id: UUID, *, actor: User) -> Run:
+    """Have the agent ask for an expired call once more, through a message of the operator's."""
+    _ensure_operator(actor)
+    call = Call.objects.filter(pk=call_id, requester_id=actor.pk).with_content().first()
+    if call is None:
+        raise NotFound(_("There is no such call."))
+    if call.state != CallState.EXPIRED:
+        raise Conflict(_("Only an expired call can be asked for again."))
+    text = _("That call expired. Please ask again: %(tool)s %(arguments)s")
+    return start_run(
+        text % {"tool": call.tool, "arguments": call.revision.arguments.text},
+        actor=actor,
+        conversation_id=call.conversation_id,
+        on_behalf_of=_current_name(call.on_behalf_of_id),
+    )
+
+
+def stop_run(run_id: UUID, *, actor: User) -> Run:
+    """End a run now. A call that is inside its tool finishes; an ended run stays as it is."""
+    _own_run(run_id, actor)
+    with change() as tx:
+        run = runs.lock_run(run_id)
+        if not run.has_ended:
+            open_calls = locks.open_calls(run_id)
+            runs.end_run(tx, run, RunState.STOPPED, open_calls=open_calls, actor=actor)
+    return run
+
+
+def rename_conversation(conversation_id: UUID, *, actor: User, title: str) -> None:
+    title = " ".join(_checked(title, limits.TITLE_CHARS, _("The title")).split())
+    if not title:
+        raise Invalid(_("The title is empty."))
+    with _tidying(conversation_id, actor) as (tx, conversation):
+        _ensure_not_erased(conversation)
+        tx.update(conversation, title=title)
+
+
+def archive_conversation(conversation_id: UUID, *, actor: User, archived: bool) -> None:
+    with _tidying(conversation_id, actor) as (tx, conversation):
+        tx.update(conversation, archived=archived)
+
+
+def mark_seen(conversation_id: UUID, *, actor: User) -> None:
+    Conversation.objects.owned_by(actor).filter(pk=conversation_id).update(seen_at=timezone.now())
+
+
+def _begin(tx: Change, run: Run, conversation: Conversation, last: Run | None, actor: User) -> None:
+    _ensure_not_erased(conversation)
+    agent = config.current().agents.get(conversation.agent)
+    if agent and not agent.allows_user(actor.groups):
+        raise NotAllowed(_("This agent is for other groups than yours."))
+    if last and not last.has_ended:
+        raise Conflict(_("This conversation has an unfinished run. Wait for it, or stop it."))
+    _ensure_room(actor)
+    if last and last.state != RunState.DONE:
+        execution.report_open_calls(tx, locks.open_calls(last.pk))
+
+    run.conversation, run.agent = conversation, conversation.agent
+    run.number = last.number + 1 if last else 1
+    run.requester_id, run.requester_name, run.created_at = actor.pk, actor.username, tx.now
+    runs.queue_run(tx, tx.insert(run))
+    tx.update(conversation, active_at=tx.now, seen_at=tx.now, archived=False)
+    data = {"agent": run.agent, "number": run.number, "retry": run.is_retry}
+    if run.on_behalf_of_id:
+        data["on_behalf_of"] = {"id": run.on_behalf_of_id, "name": run.on_behalf_of_name}
+    tx.record(
+        EventType.RUN_STARTED,
+        actor=actor,
+        conversation=conversation.pk,
+        run=run.pk,
+        data=data,
+        content={"request": run.request, "reference": run.reference},
+    )
+
+
+def _open_conversation(tx: Change, actor: User, agent: str | None, text: str) -> Conversation:
+    names = [allowed.name for allowed in agents_for(actor)]
+    if agent and agent not in config.current().agents:
+        raise Invalid(_("There is no such agent. Yours: %(names)s.") % {"names": ", ".join(names)})
+    if not (agent or names):
+        raise NotAllowed(_("No agent is open to your groups."))
+    title = " ".join(text.lstrip()[: 4 * limits.TITLE_CHARS].split())
+    if len(title) > limits.TITLE_CHARS:
+        title = title[: limits.TITLE_CHARS - 1] + "…"
+    conversation = Conversation(
+        owner_id=actor.pk,
+        owner_name=actor.username,
+        agent=agent or names[0],
+        title=title,
+        created_at=tx.now,
+    )
+    return tx.insert(conversation)
+
+
+def _lock_conversation(conversation_id: UUID, actor: User) -> tuple[Conversation, Run]:
+    """Lock the last run and then the conversation, in the order that workers and erasure do."""
+    owned = Conversation.objects.owned_by(actor).filter(pk=conversation_id)
+    newest = Run.objects.filter(conversation__in=owned).order_by("-number")
+    last_id = newest.values_list("pk", flat=True).first()
+    if last_id is None:
+        raise NotFound(_("There is no such conversation."))
+    last = runs.lock_run(last_id)
+    conversation = owned.select_for_update(no_key=True).get()
+    if Run.objects.filter(conversation=conversation, number__gt=last.number).exists():
+        raise Conflict(_("This conversation has an unfinished run. Wait for it, or stop it."))
+    return conversation, last
+
+
+@contextmanager
+def _tidying(conversation_id: UUID, actor: User) -> Iterator[tuple[Change, Conversation]]:
+    with change() as tx:
+        owned = Conversation.objects.owned_by(actor).select_for_update(no_key=True)
+        conversation = owned.filter(pk=conversation_id).first()
+        if conversation is None:
+            raise NotFound(_("There is no such conversation."))
+        yield tx, conversation
+        tx.after_commit(partial(live.publish, f"user:{actor.pk}", "conversations"))
+
+
+def _replayed(run: Run) -> Run | None:
+    if not run.idempotency_hash:
+        return None
+    locks.hold(int(run.idempotency_hash[:15], 16))
+    first = Run.objects.filter(idempotency_hash=run.idempotency_hash).exclude(idempotency_hash="")
+    found = first.first()
+    if found and found.request_hash != run.request_hash:
+        raise Invalid(_("This Idempotency-Key was already used with another request."))
+    return found
+
+
+def _own_run(run_id: UUID, actor: User) -> Run:
+    _ensure_operator(actor)
+    run = Run.objects.filter(pk=run_id, requester_id=actor.pk).first()
+    if run is None:
+        raise NotFound(_("There is no such run."))
+    return run
+
+
+def _named_user(name: str) -> User:
+    user = User.objects.filter(username__iexact=clean_text(name).strip()).first()
+    if user is None:
+        raise Invalid(_("on_behalf_of names no user."))
+    return user
+
+
+def _current_name(user_id: int | None) -> str | None:
+    return User.objects.filter(pk=user_id or 0).values_list("username", flat=True).first()
+
+
+def _ensure_operator(actor: User) -> None:
+    if not actor.has_role(Role.OPERATOR):
+        raise NotAllowed(_("Only operators can do this."))
+
+
+def _ensure_not_erased(conversation: Conversation) -> None:
+    if conversation.erased_at:
+        raise Conflict(_("This conversation was erased."))
+
+
+def _ensure_room(actor: User) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(RUNNING_RUNS, [actor.pk])
+        (running,) = cursor.fetchone()
+    if running >= limits.RUNNING_RUNS_PER_OPERATOR:
+        message = _("You have %(count)d runs going, which is the limit. Wait for one to end.")
+        raise TooMany(message % {"count": running})
+
+
+def _checked(text: str, most_chars: int, what: str) -> str:
+    if len(text) > most_chars:
+        message = _("%(what)s has %(length)d characters; the limit is %(limit)d.")
+        raise TooLarge(message % {"what": what, "length": len(text), "limit": most_chars})
+    return clean_text(text)
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()

@@ -1,0 +1,61 @@
+"""This process's claims on runs, and the heartbeat that keeps their leases."""
+
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from django.db.models.functions import Now
+from uuid_utils.compat import uuid7
+
+from agentdash import config
+from agentdash.chat.models import Run, RunState, Worker
+
+WORKER_ID = uuid7()
+
+# Set on SIGTERM: finish what is in flight, start nothing, and hand each run back.
+draining = threading.Event()
+
+_held: dict[UUID, "Claim"] = {}
+
+
+class Claim:
+    def __init__(self) -> None:
+        self.id = uuid7()
+        self.cancel_request: Callable[[], None] | None = None
+
+
+@contextmanager
+def hold() -> Iterator[Claim]:
+    """However the block ends, the heartbeat stops vouching for the claim and its lease runs out."""
+    claim = Claim()
+    _held[claim.id] = claim
+    try:
+        yield claim
+    finally:
+        del _held[claim.id]
+
+
+def beat() -> None:
+    fields = {"claims": list(_held), "seen_at": Now()}
+    if not Worker.objects.filter(pk=WORKER_ID).update(**fields):
+        name = f"{socket.gethostname()}:{os.getpid()}"
+        Worker.objects.create(
+            pk=WORKER_ID, name=name, config_digest=config.current().digest, **fields
+        )
+
+
+def retire() -> None:
+    Worker.objects.filter(pk=WORKER_ID).delete()
+
+
+def cancel_unwanted_requests() -> None:
+    """Hang up on the model for each run that was stopped or given to another worker."""
+    asking = {c.id: cancel for c in list(_held.values()) if (cancel := c.cancel_request)}
+    if not asking:
+        return
+    wanted = Run.objects.filter(claim__isnull=False, state=RunState.RUNNING)
+    for claim_id in asking.keys() - set(wanted.values_list("claim", flat=True)):
+        asking[claim_id]()

@@ -1,0 +1,116 @@
+"""Send requests. All of a process's streams share one event loop, where each can be cancelled."""
+
+import asyncio
+import json
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import anthropic
+import uvloop
+from django.conf import settings
+from django.utils.module_loading import import_string
+
+from agentdash import config, limits
+from agentdash.chat.claude.choice import DEMO, is_recent
+from agentdash.chat.claude.faults import fault_of
+from agentdash.chat.claude.reply import Fault, Reply
+from agentdash.chat.claude.request import COMPACTION_BETA, mark_last_block
+from agentdash.chat.claude.stream import read_reply
+from agentdash.chat.reasons import Reason
+from tools_app.secrets import redact
+from tools_app.values import cut
+
+CLIENTS: dict[str, Any] = {
+    "anthropic": anthropic.AsyncAnthropic,
+    "bedrock": anthropic.AsyncAnthropicBedrock,
+    "vertex": anthropic.AsyncAnthropicVertex,
+    "foundry": anthropic.AsyncAnthropicFoundry,
+}
+SILENCE_SECONDS = 300
+REPLY_SECONDS = 3600
+
+_loop = uvloop.new_event_loop()
+threading.Thread(target=_loop.run_forever, name="claude", daemon=True).start()
+
+
+class Exchange:
+    """One request in flight. `result` never raises: a reply that is unusable has a fault."""
+
+    def __init__(self, model: str, body: bytes, on_text: Callable[[str], None]) -> None:
+        self.reply = Reply(model)
+        self.ended: Future[Reply] = Future()
+        self.task: asyncio.Task[None]
+        _loop.call_soon_threadsafe(self._start, body, on_text)
+
+    def result(self) -> Reply:
+        return self.ended.result()
+
+    def cancel(self) -> None:
+        _loop.call_soon_threadsafe(lambda: self.task.cancel())
+
+    def _start(self, body: bytes, on_text: Callable[[str], None]) -> None:
+        self.task = _loop.create_task(_ask(self.reply, body, on_text))
+        self.task.add_done_callback(self._end)
+
+    def _end(self, task: asyncio.Task[None]) -> None:
+        if task.cancelled():
+            self.reply.fault = Fault(Reason.CONNECTION, "The request was cancelled.")
+        elif error := task.exception():
+            self.reply.fault = Fault(Reason.INTERNAL_ERROR, type(error).__name__)
+        self.ended.set_result(self.reply)
+
+
+async def _ask(reply: Reply, body: bytes, on_text: Callable[[str], None]) -> None:
+    provider = DEMO if reply.model == DEMO else config.current().provider
+    client, raw = None, None
+    try:
+        client = _client(provider)
+        async with asyncio.timeout(REPLY_SECONDS):
+            raw = await _send(client, provider, reply.model, body)
+            await read_reply(raw, reply, on_text)
+    except Exception as error:
+        fault = fault_of(error)
+        if raw is None and fault.reason == Reason.BAD_REPLY:
+            # Nothing was sent, and all that a client does before sending is find credentials.
+            fault = replace(fault, reason=Reason.BAD_KEY)
+        detail = redact(fault.detail)
+        if key := getattr(client, "api_key", None):
+            detail = detail.replace(key, "[secret]")
+        reply.fault = replace(fault, detail=cut(detail, limits.NOTE_CHARS)[0])
+        reply.request_id = getattr(error, "request_id", None) or reply.request_id
+
+
+async def _send(client: Any, provider: str, model: str, body: bytes) -> anthropic.AsyncStream[Any]:
+    payload: dict[str, Any] = {"content": body}
+    if provider in ("bedrock", "vertex"):
+        # Their clients move the model's name from the body into the URL.
+        payload = {"body": json.loads(body)}
+        if provider == "bedrock":
+            mark_last_block(payload["body"])
+    return await client.post(
+        "/v1/messages?beta=true",
+        cast_to=object,
+        stream=True,
+        stream_cls=anthropic.AsyncStream[object],
+        options={"headers": {"anthropic-beta": COMPACTION_BETA} if is_recent(model) else {}},
+        **payload,
+    )
+
+
+@cache
+def _client(provider: str) -> Any:
+    options: dict[str, Any] = {
+        # The SDK would sleep through a retry-after of hours. A run waits in Postgres instead.
+        "max_retries": 0,
+        "timeout": anthropic.Timeout(SILENCE_SECONDS, connect=10),
+        "http_client": anthropic.DefaultAioHttpClient(),
+        "open_telemetry": False,
+    }
+    if provider == DEMO:
+        url = import_string(settings.DEMO_MODEL)()
+        return anthropic.AsyncAnthropic(api_key="offline-demo-model", base_url=url, **options)
+    return CLIENTS[provider](**options)

@@ -1,0 +1,27 @@
+"""What came back from one request, whole or not."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentdash.chat.reasons import Reason
+
+Block = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why there is no usable reply."""
+
+    reason: Reason
+    detail: str = ""
+    retry_after_seconds: float | None = None
+
+
+@dataclass
+class Reply:
+    model: str
+    request_id: str = ""
+    blocks: list[Block] = field(default_factory=list)
+    stop_reason: str = ""
+    usage: dict[str, Any] = field(default_factory=dict)
+    fault: Fault | None = None

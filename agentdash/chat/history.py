@@ -1,0 +1,134 @@
+"""Turn a conversation's rows into the messages of a request. It only ever appends."""
+
+import json
+import re
+from itertools import groupby
+from typing import NamedTuple
+
+import orjson
+from django.db import connection
+from uuid_utils.compat import uuid4
+
+from agentdash.chat.claude.reply import Block
+from agentdash.chat.models import Conversation
+from tools_app.values import to_json
+
+THINKING = ("thinking", "redacted_thinking")
+# After these the model goes on by itself: no user message may come between.
+UNFINISHED = ("pause_turn", "compaction")
+REQUEST, REPLY = -2, -1
+TOOL_USE_ID = re.compile(r"[a-zA-Z0-9_-]{1,128}")
+
+ENTRIES = """
+SELECT run.number, step, position, mark, is_error,
+    (SELECT text FROM audit_content WHERE id = content_id)
+FROM chat_run run, LATERAL (
+    SELECT 0, -2, '', false, run.request_id WHERE NOT run.is_retry
+    UNION ALL
+    SELECT number, -1, stop_reason, false, reply_id FROM chat_step WHERE run_id = run.id AND kept
+    UNION ALL
+    SELECT step, position, tool_use_id, report_is_error, report_id
+    FROM calls_call WHERE run_id = run.id
+) entry (step, position, mark, is_error, content_id)
+WHERE run.conversation_id = %(conversation)s AND run.number BETWEEN %(run)s AND %(until)s
+    AND (run.number, step) > (%(run)s, %(step)s)
+"""
+
+
+class Entry(NamedTuple):
+    run: int
+    step: int
+    position: int  # REQUEST, REPLY, or a call's place in the reply
+    mark: str  # A reply's stop reason, or a call's tool_use id
+    is_error: bool
+    text: str
+
+
+class History:
+    def __init__(self, conversation: Conversation) -> None:
+        self.conversation = conversation
+        self.messages: list[bytes] = []
+        self.tool_use_ids: set[str] = set()
+        self.unfinished_replies = 0
+        self.read_up_to = (conversation.first_sent_run, -1)
+
+    def catch_up(self, run_number: int) -> None:
+        """Add what was stored since the last call. Every call up to this run must have ended."""
+        run, step = self.read_up_to
+        params = {"conversation": self.conversation.pk, "until": run_number}
+        with connection.cursor() as cursor:
+            cursor.execute(ENTRIES, {**params, "run": run, "step": step})
+            entries = sorted(map(Entry._make, cursor.fetchall()))
+        for self.read_up_to, group in groupby(entries, lambda entry: (entry.run, entry.step)):
+            first, *results = group
+            if first.position == REQUEST:
+                self._add_request(first.text)
+            else:
+                self._add_reply(first, results)
+
+    def replayable(self, blocks: list[Block], stop_reason: str) -> list[Block]:
+        """A reply's blocks, without the little that the API would refuse to be sent back."""
+        if "fallback" in (kinds := [block["type"] for block in blocks]):
+            blocks = _after_fallback(blocks, len(kinds) - kinds[::-1].index("fallback") - 1)
+        blocks = [
+            self._with_usable_id(block) if block["type"] == "tool_use" else block
+            for block in blocks
+            if not (block["type"] == "text" and not block.get("text"))
+            and not (block["type"] == "tool_use" and stop_reason != "tool_use")
+        ]
+        while blocks and blocks[-1]["type"] in THINKING:
+            blocks.pop()
+        return blocks
+
+    def _with_usable_id(self, block: Block) -> Block:
+        given = block.get("id")
+        if not (isinstance(given, str) and TOOL_USE_ID.fullmatch(given)) or (
+            given in self.tool_use_ids
+        ):
+            block = {**block, "id": f"toolu_{uuid4().hex}"}
+        self.tool_use_ids.add(block["id"])
+        return block
+
+    def _add_request(self, text: str) -> None:
+        del self.messages[len(self.messages) - self.unfinished_replies :]
+        self.unfinished_replies = 0
+        self.messages.append(_user_message([{"type": "text", "text": text}]))
+
+    def _add_reply(self, reply: Entry, results: list[Entry]) -> None:
+        blocks = reply.text
+        thinking_after = self.conversation.thinking_after_run, self.conversation.thinking_after_step
+        if (reply.run, reply.step) <= thinking_after:
+            blocks = to_json([b for b in json.loads(blocks) if b["type"] not in THINKING])
+        self.messages.append(b'{"role":"assistant","content":%b}' % blocks.encode())
+        self.unfinished_replies = self.unfinished_replies + 1 if reply.mark in UNFINISHED else 0
+        if results:
+            self.tool_use_ids.update(result.mark for result in results)
+            self.messages.append(_user_message([_result_block(result) for result in results]))
+
+
+def says_something(blocks: list[Block]) -> bool:
+    """The API refuses a turn of nothing but thinking and white space."""
+    return any(
+        block["text"].strip() if block["type"] == "text" else block["type"] not in THINKING
+        for block in blocks
+    )
+
+
+def _after_fallback(blocks: list[Block], at: int) -> list[Block]:
+    """Another model took over at `at`: what the first one left unfinished is void."""
+    answered = {block.get("tool_use_id") for block in blocks}
+    return [
+        block
+        for block in blocks[:at]
+        if block["type"] not in (*THINKING, "tool_use")
+        and (block["type"] != "server_tool_use" or block["id"] in answered)
+    ] + blocks[at:]
+
+
+def _result_block(result: Entry) -> Block:
+    block: Block = {"type": "tool_result", "tool_use_id": result.mark, "content": result.text}
+    return {**block, "is_error": True} if result.is_error else block
+
+
+def _user_message(blocks: list[Block]) -> bytes:
+    return orjson.dumps({"role": "user", "content": blocks})

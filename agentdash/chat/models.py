@@ -1,0 +1,254 @@
+"""Conversations, their runs and steps, and the workers that drive them."""
+
+import json
+from datetime import timedelta
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Self
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import OuterRef, Q, Subquery
+from django.db.models.functions import Now
+from django.utils.translation import gettext_lazy as _
+from uuid_utils.compat import uuid7
+
+from agentdash.accounts.models import Role, User
+from agentdash.audit.models import Content, content_field
+from agentdash.chat.reasons import Reason
+
+LEASE = timedelta(seconds=10)
+TOKEN_KINDS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+
+
+class Prompt(models.Model):
+    """A system prompt and tool definitions, as the JSON members that a request carries."""
+
+    digest = models.CharField(max_length=64, primary_key=True)
+    text = models.TextField()
+
+
+class ConversationQuerySet(models.QuerySet["Conversation"]):
+    def owned_by(self, user: User) -> Self:
+        return self.filter(owner_id=user.pk) if user.has_role(Role.OPERATOR) else self.none()
+
+    def visible_to(self, user: User) -> Self:
+        return self if user.has_role(Role.AUDITOR) else self.owned_by(user)
+
+    def with_status(self) -> Self:
+        """Add the last run's `state` and `changed_at`. There is news if that is after `seen_at`."""
+        last_run = Run.objects.filter(conversation=OuterRef("pk")).order_by("-number")
+        return self.annotate(
+            state=Subquery(last_run.values("state")[:1]),
+            changed_at=Subquery(last_run.values("changed_at")[:1]),
+        )
+
+
+class Conversation(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid7)
+    owner_id = models.BigIntegerField()
+    owner_name = models.TextField()
+    agent = models.TextField()
+    title = models.TextField()
+    created_at = models.DateTimeField()
+    active_at = models.DateTimeField()
+    seen_at = models.DateTimeField()
+    archived = models.BooleanField(default=False)
+    erased_at = models.DateTimeField(null=True)
+
+    # Frozen by the first reply, because thinking is bound to everything that came before it.
+    prompt = models.ForeignKey(
+        Prompt, models.DO_NOTHING, null=True, related_name="+", db_index=False, db_constraint=False
+    )
+    # The model is sent the runs from this number on, and the thinking after this run and step.
+    first_sent_run = models.IntegerField(default=1)
+    thinking_after_run = models.IntegerField(default=0)
+    thinking_after_step = models.IntegerField(default=0)
+
+    objects = ConversationQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["owner_id", "archived", "active_at"], name="conversation_list")
+        ]
+
+
+class Metered(models.Model):
+    input_tokens = models.BigIntegerField(default=0)
+    output_tokens = models.BigIntegerField(default=0)
+    cache_read_tokens = models.BigIntegerField(default=0)
+    cache_write_tokens = models.BigIntegerField(default=0)
+    priced_usd = models.DecimalField(max_digits=20, decimal_places=10, default=Decimal(0))
+    unpriced_steps = models.IntegerField(default=0)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def tokens(self) -> int:
+        return sum(getattr(self, kind) for kind in TOKEN_KINDS)
+
+    @property
+    def cost_usd(self) -> Decimal | None:
+        """None if any part of it has no known price."""
+        return None if self.unpriced_steps else self.priced_usd
+
+
+class RunState(models.TextChoices):
+    QUEUED = "queued", _("Queued")
+    RUNNING = "running", _("Running")
+    WAITING = "waiting", _("Waiting")
+    DONE = "done", _("Done")
+    FAILED = "failed", _("Failed")
+    STOPPED = "stopped", _("Stopped")
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def visible_to(self, user: User) -> Self:
+        if user.has_role(Role.AUDITOR):
+            return self
+        return self.filter(requester_id=user.pk) if user.has_role(Role.OPERATOR) else self.none()
+
+    def unfinished(self) -> Self:
+        return self.filter(ended_at=None)
+
+
+class Run(Metered):
+    id = models.UUIDField(primary_key=True, default=uuid7)
+    conversation = models.ForeignKey(
+        Conversation, models.DO_NOTHING, related_name="runs", db_index=False
+    )
+    number = models.IntegerField()
+    agent = models.TextField()
+    requester_id = models.BigIntegerField()
+    requester_name = models.TextField()
+    on_behalf_of_id = models.BigIntegerField(null=True)
+    on_behalf_of_name = models.TextField(default="")
+    request = content_field()
+    is_retry = models.BooleanField(default=False, help_text="It adds no message of its own.")
+    reference = content_field(null=True)
+    idempotency_hash = models.TextField(default="")
+    request_hash = models.TextField(default="", help_text="Tells a replay from a reused key.")
+    created_at = models.DateTimeField()
+
+    state = models.CharField(max_length=16, choices=RunState)
+    reason = models.CharField(max_length=32, choices=Reason, default="")
+    changed_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)
+    answer = content_field(null=True)
+
+    last_step = models.IntegerField(default=0)
+    replies = models.IntegerField(default=0, help_text="Steps that count toward max_steps.")
+    failures = models.IntegerField(default=0, help_text="Failed requests since the last reply.")
+    recoveries = models.IntegerField(default=0, help_text="Lost workers since the last reply.")
+    max_tokens = models.IntegerField(null=True, help_text="Raised after a reply was cut.")
+    retry_at = models.DateTimeField(null=True, help_text="No worker takes it before this.")
+    wake_at = models.DateTimeField(null=True, help_text="When the sweep wakes a worker again.")
+    # Only the holder of the claim may write for this run and its running calls.
+    claim = models.UUIDField(null=True)
+    claimed_at = models.DateTimeField(null=True)
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["conversation", "number"], name="run_number"),
+            models.UniqueConstraint(
+                fields=["conversation"], condition=Q(ended_at=None), name="one_run_at_a_time"
+            ),
+            models.UniqueConstraint(
+                fields=["idempotency_hash"], condition=~Q(idempotency_hash=""), name="run_once"
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["claim"], condition=Q(claim__isnull=False), name="run_claimed")
+        ]
+
+    @property
+    def has_ended(self) -> bool:
+        return self.ended_at is not None
+
+    @property
+    def answer_text(self) -> str | None:
+        return None if self.answer is None else text_of(blocks_of(self.answer))
+
+
+class Step(Metered):
+    """One request to the model. Only a step that is `kept` is sent back as history."""
+
+    id = models.UUIDField(primary_key=True, default=uuid7)
+    run = models.ForeignKey(
+        Run, models.DO_NOTHING, related_name="steps", db_index=False, db_constraint=False
+    )
+    number = models.IntegerField()
+    model = models.TextField()
+    request_id = models.TextField(default="")
+    stop_reason = models.TextField(default="")
+    kept = models.BooleanField()
+    reply = content_field(null=True)
+    fault = models.CharField(max_length=32, choices=Reason, default="")
+    error = content_field(null=True)
+    created_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "number"], name="step_number")]
+
+    @cached_property
+    def blocks(self) -> list[dict[str, Any]]:
+        return blocks_of(self.reply) if self.reply else []
+
+    @property
+    def text(self) -> str:
+        return text_of(self.blocks)
+
+    @property
+    def thinking(self) -> str:
+        thoughts = (block.get("thinking") for block in self.blocks if block["type"] == "thinking")
+        return "\n\n".join(filter(None, thoughts))
+
+
+class Spend(Metered):
+    """One operator's use of one agent on one UTC day: the sum of its rows.
+
+    It is spread over slots so that an operator's concurrent runs do not queue for one row.
+    """
+
+    SLOTS = 16
+
+    day = models.DateField()
+    user_id = models.BigIntegerField()
+    agent = models.TextField()
+    slot = models.SmallIntegerField()
+    runs = models.IntegerField(default=0)
+    failed_runs = models.IntegerField(default=0)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["day", "user_id", "agent", "slot"], name="spend_slot")
+        ]
+
+
+class WorkerQuerySet(models.QuerySet["Worker"]):
+    def alive(self) -> Self:
+        return self.filter(seen_at__gt=Now() - LEASE)
+
+
+class Worker(models.Model):
+    """A worker's heartbeat. One write renews the lease on every claim that it lists."""
+
+    id = models.UUIDField(primary_key=True)
+    name = models.TextField()
+    config_digest = models.TextField()
+    claims = ArrayField(models.UUIDField(), default=list)
+    seen_at = models.DateTimeField()
+
+    objects = WorkerQuerySet.as_manager()
+
+
+def blocks_of(reply: Content) -> list[dict[str, Any]]:
+    return json.loads(reply.text or "[]")
+
+
+def text_of(blocks: list[dict[str, Any]]) -> str:
+    """The text that streamed. Citations split a sentence into blocks, so nothing goes between."""
+    return "".join(block.get("text", "") for block in blocks if block["type"] == "text")

@@ -1,0 +1,89 @@
+"""What follows a request that failed: wait and ask again, mend the history, or give up."""
+
+import random
+from datetime import timedelta
+
+from agentdash.audit.catalogue import EventType
+from agentdash.audit.changes import Change
+from agentdash.chat import runs
+from agentdash.chat.claude.reply import Fault
+from agentdash.chat.models import Conversation, Run, RunState, Step
+from agentdash.chat.reasons import Reason
+
+RETRIES = {
+    Reason.OVERLOADED: 6,
+    Reason.RATE_LIMITED: 6,
+    Reason.API_ERROR: 6,
+    Reason.CONNECTION: 6,
+    Reason.BAD_REPLY: 2,
+    Reason.MAX_TOKENS: 2,
+}
+FIRST_BACKOFF_SECONDS = 0.5
+LONGEST_WAIT_SECONDS = 3600
+
+
+def handle_fault(
+    tx: Change, run: Run, conversation: Conversation, fault: Fault, max_tokens: int
+) -> None:
+    """Queue the run for another attempt, holding no worker meanwhile, or fail it."""
+    tx.update(run, failures=run.failures + 1)
+    backoff = FIRST_BACKOFF_SECONDS * 2 ** (run.failures - 1) * random.uniform(0.75, 1.25)
+    seconds = max(backoff, fault.retry_after_seconds or 0)
+    if fault.reason == Reason.MAX_TOKENS:
+        tx.update(run, max_tokens=min(2 * max_tokens, 2**20))
+
+    if _mend_history(tx, run, conversation, fault):
+        runs.queue_run(tx, run, fault.reason)
+    elif run.failures <= RETRIES.get(fault.reason, 0) and seconds <= LONGEST_WAIT_SECONDS:
+        runs.queue_run(tx, run, fault.reason, at=tx.now + timedelta(seconds=seconds))
+    else:
+        runs.end_run(tx, run, RunState.FAILED, fault.reason)
+
+
+def _mend_history(tx: Change, run: Run, conversation: Conversation, fault: Fault) -> bool:
+    """Send less from now on, if that can help. It is what keeps a conversation from bricking."""
+    first_run = conversation.first_sent_run
+    if fault.reason == Reason.STALE_THINKING:
+        if _last_reply(conversation) <= _thinking_after(conversation):
+            return False
+    elif fault.reason == Reason.CONTEXT_FULL or _refused_twice(run, fault):
+        later = conversation.runs.filter(number__gt=first_run, is_retry=False).order_by("number")
+        numbers = list(later.values_list("number", flat=True))
+        if not numbers:
+            return False
+        first_run = numbers[len(numbers) // 2]
+    else:
+        return False
+
+    # Thinking is bound to all that preceded it, so none of it survives a cut.
+    data = {
+        "first_sent_run": first_run,
+        "thinking_after_run": run.number,
+        "thinking_after_step": run.last_step,
+    }
+    tx.update(conversation, **data)
+    tx.record(
+        EventType.HISTORY_TRIMMED,
+        actor=None,
+        conversation=conversation.pk,
+        run=run.pk,
+        data={**data, "reason": fault.reason},
+    )
+    return True
+
+
+def _refused_twice(run: Run, fault: Fault) -> bool:
+    """The API objects to the history itself, as it did in the run before."""
+    if fault.reason != Reason.BAD_REQUEST or not fault.detail.startswith("messages"):
+        return False
+    previous = Run.objects.filter(conversation=run.conversation_id, number=run.number - 1)
+    return previous.filter(reason=Reason.BAD_REQUEST).exists()
+
+
+def _last_reply(conversation: Conversation) -> tuple[int, int]:
+    kept = Step.objects.filter(run__conversation=conversation, kept=True)
+    return max(kept.values_list("run__number", "number"), default=(0, 0))
+
+
+def _thinking_after(conversation: Conversation) -> tuple[int, int]:
+    return conversation.thinking_after_run, conversation.thinking_after_step

@@ -1,0 +1,125 @@
+"""Judge a reply, and store it with the calls that it asks for."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+
+from agentdash import limits, live
+from agentdash.audit.catalogue import EventType
+from agentdash.audit.changes import Change
+from agentdash.calls import reports
+from agentdash.calls.models import Call, Cause
+from agentdash.calls.proposals import Proposal, propose
+from agentdash.calls.revisions import add_revision
+from agentdash.chat import runs
+from agentdash.chat.claude.reply import Block, Fault, Reply
+from agentdash.chat.history import UNFINISHED, History, says_something
+from agentdash.chat.models import Run, Step
+from agentdash.chat.reasons import Reason
+from tools_app.values import to_json
+
+USABLE = ("end_turn", "stop_sequence", "tool_use", *UNFINISHED)
+FAULT_OF_STOP = {
+    "max_tokens": Reason.MAX_TOKENS,
+    "model_context_window_exceeded": Reason.CONTEXT_FULL,
+    "server_timeout": Reason.API_ERROR,
+}
+
+
+@dataclass(frozen=True)
+class Asked:
+    """One `tool_use` of a reply that arrived whole."""
+
+    tool_use_id: str
+    tool: str
+    proposal: Proposal
+
+
+def judge(reply: Reply, run: Run, history: History) -> list[Asked]:
+    """Give an unusable reply its fault; ready a usable one for replay and look at its calls."""
+    if reply.fault is None and reply.stop_reason not in USABLE:
+        reason = FAULT_OF_STOP.get(reply.stop_reason, Reason.BAD_REPLY)
+        reply.fault = Fault(reason, f"The reply stopped with {reply.stop_reason or 'no reason'}.")
+    if reply.fault:
+        return []
+    reply.blocks = history.replayable(reply.blocks, reply.stop_reason)
+    uses = [block for block in reply.blocks if block["type"] == "tool_use"]
+    return [_look_at(use, position, run) for position, use in enumerate(uses)]
+
+
+def record_step(tx: Change, run: Run, reply: Reply, usage: dict, prompt_digest: str) -> Step:
+    """Store one request's outcome and charge for it. A failed or stopped one is not kept."""
+    conversation, fault = run.conversation_id, reply.fault
+    stopped = run.has_ended
+    step = Step(
+        run=run,
+        number=run.last_step + 1,
+        model=reply.model,
+        request_id=reply.request_id,
+        stop_reason=reply.stop_reason,
+        kept=not fault and not stopped and says_something(reply.blocks),
+        created_at=tx.now,
+        **usage,
+    )
+    if reply.blocks and not (fault and fault.reason == Reason.REFUSAL):
+        step.reply = tx.store(to_json(reply.blocks), conversation=conversation)
+    if fault and not stopped:
+        step.fault = fault.reason
+        step.error = tx.store(fault.detail, conversation=conversation) if fault.detail else None
+    tx.insert(step)
+
+    totals = {name: getattr(run, name) + amount for name, amount in usage.items()}
+    tx.update(run, last_step=step.number, **totals)
+    runs.add_spend(tx, run, **usage)
+    data = {
+        "step": step.number,
+        "step_id": step.pk,
+        "model": step.model,
+        "prompt": prompt_digest,
+        "request_id": step.request_id,
+        "stop_reason": step.stop_reason,
+        "kept": step.kept,
+        "fault": step.fault,
+        "usage": {name: amount for name, amount in usage.items() if amount},
+    }
+    content = {"reply": step.reply, "error": step.error}
+    tx.record(
+        EventType.STEP_ENDED,
+        actor=None,
+        conversation=conversation,
+        run=run.pk,
+        data=data,
+        content=content,
+    )
+    tx.after_commit(partial(live.publish, f"conversation:{conversation}", "changed"))
+    return step
+
+
+def request_call(tx: Change, run: Run, position: int, asked: Asked) -> Call:
+    call = Call(
+        conversation_id=run.conversation_id,
+        run_id=run.pk,
+        step=run.last_step,
+        position=position,
+        tool_use_id=asked.tool_use_id,
+        agent=run.agent,
+        tool=asked.tool,
+        requester_id=run.requester_id,
+        requester_name=run.requester_name,
+        on_behalf_of_id=run.on_behalf_of_id,
+        on_behalf_of_name=run.on_behalf_of_name,
+        created_at=tx.now,
+    )
+    add_revision(tx, call, asked.proposal, Cause.REQUESTED)
+    return call
+
+
+def _look_at(use: Block, position: int, run: Run) -> Asked:
+    name, arguments = str(use.get("name")), use.get("input") or {}
+    if position < limits.CALLS_PER_STEP:
+        proposal = propose(run.agent, name, arguments, requester=run.requester_name)
+    else:
+        problem = reports.TOO_MANY_CALLS.format(limit=limits.CALLS_PER_STEP)
+        proposal = Proposal(arguments, problem=problem)
+    # A made-up name is the model's text, and this one goes into events that cannot be erased.
+    return Asked(use["id"], re.sub(r"[^a-zA-Z0-9_-]", "_", name[:64]), proposal)

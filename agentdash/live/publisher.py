@@ -1,0 +1,135 @@
+"""Send updates to Redis in batches from one thread, so that no caller waits for Redis.
+
+A batch is a JSON list on one channel. Each item has a `topic` and a `kind`:
+
+    conversation:ID   changed   a run or call of it changed; `state` is there if the run's did
+    conversation:ID   text      `text` continues step `step` of run `run` at character `offset`
+    user:ID           conversations, access
+    approvals         changed
+"""
+
+import atexit
+import logging
+import threading
+from functools import cache
+from typing import Any
+from uuid import UUID
+
+import orjson
+from django.conf import settings
+from redis import Redis, RedisError
+
+logger = logging.getLogger(__name__)
+
+CHANNEL = "agentdash:live"
+BATCH_SECONDS = 0.03
+DRAFT_SECONDS = 3600
+
+
+def publish(topic: str, kind: str, *, urgent: bool = False, **fields: Any) -> None:
+    """Queue an update. It leaves with the next batch, which `urgent` sends at once."""
+    _publisher().add(orjson.dumps({"topic": topic, "kind": kind, **fields}), urgent=urgent)
+
+
+def flush() -> None:
+    _publisher().send()
+
+
+def draft_key(run: UUID | str, step: int) -> str:
+    return f"agentdash:draft:{run}:{step}"
+
+
+class Draft:
+    """A reply's text as it streams. Redis keeps all of it for viewers who join midway."""
+
+    def __init__(self, conversation: UUID, run: UUID, step: int) -> None:
+        self.key = draft_key(run, step)
+        self.address = {"topic": f"conversation:{conversation}", "run": run, "step": step}
+        self.pieces: list[str] = []
+        self.sent_pieces = self.sent_chars = self.sent_bytes = 0
+
+    def add(self, text: str) -> None:
+        self.pieces.append(text)
+        _publisher().add(self)
+
+    def close(self) -> None:
+        """Call this once the step is stored: erasure could not reach a copy left in Redis."""
+        _publisher().close(self)
+
+
+class _Publisher:
+    def __init__(self) -> None:
+        self.redis = Redis.from_url(settings.REDIS_URL, socket_timeout=2, retry=None)
+        self.lock, self.sending = threading.Lock(), threading.Lock()
+        self.waiting, self.urgent = threading.Event(), threading.Event()
+        self.items: dict[bytes | Draft, None] = {}
+        self.closed: list[Draft] = []
+        threading.Thread(target=self.run, name="live", daemon=True).start()
+        atexit.register(self.send)
+
+    def add(self, item: bytes | Draft, *, urgent: bool = False) -> None:
+        with self.lock:
+            self.items[item] = None
+        if urgent:
+            self.urgent.set()
+        if not self.waiting.is_set():
+            self.waiting.set()
+
+    def close(self, draft: Draft) -> None:
+        with self.lock:
+            self.items.pop(draft, None)
+            self.closed.append(draft)
+        self.waiting.set()
+
+    def run(self) -> None:
+        while self.waiting.wait():
+            self.urgent.wait(BATCH_SECONDS)
+            self.waiting.clear()
+            self.urgent.clear()
+            self.send()
+
+    def send(self) -> None:
+        with self.sending:
+            with self.lock:
+                items, self.items = self.items, {}
+                closed, self.closed = self.closed, []
+            try:
+                self.write(list(items), [draft.key for draft in closed if draft.sent_pieces])
+            except RedisError as error:
+                logger.warning("Live updates were dropped: %s", type(error).__name__)
+
+    def write(self, items: list[bytes | Draft], finished_keys: list[str]) -> None:
+        pipeline = self.redis.pipeline(transaction=False)
+        drafts = [item for item in items if isinstance(item, Draft)]
+        updates = [self.advance(draft, pipeline) for draft in drafts]
+        updates += [item for item in items if isinstance(item, bytes)]
+        if updates:
+            pipeline.publish(CHANNEL, b"[%b]" % b",".join(updates))
+        if finished_keys:
+            pipeline.delete(*finished_keys)
+        for draft, stored in zip(drafts, pipeline.execute(), strict=False):
+            # An APPEND answers with the length, which is short if Redis was emptied meanwhile.
+            if stored is not True and stored != draft.sent_bytes:
+                whole = "".join(draft.pieces[: draft.sent_pieces])
+                self.redis.set(draft.key, whole, ex=DRAFT_SECONDS)
+
+    def advance(self, draft: Draft, pipeline: Any) -> bytes:
+        pieces = draft.pieces[draft.sent_pieces :]
+        text, offset = "".join(pieces), draft.sent_chars
+        if offset:
+            pipeline.append(draft.key, text)
+        else:
+            pipeline.set(draft.key, text, ex=DRAFT_SECONDS)
+        draft.sent_pieces += len(pieces)
+        draft.sent_chars += len(text)
+        draft.sent_bytes += len(text.encode())
+        return orjson.dumps({**draft.address, "kind": "text", "offset": offset, "text": text})
+
+
+_first_use = threading.Lock()
+_build_publisher = cache(_Publisher)
+
+
+def _publisher() -> _Publisher:
+    with _first_use:
+        return _build_publisher()
