@@ -1,3 +1,7 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from agentdash.web.status import probes
+
+urlpatterns = [
+    path("healthz", probes.healthz, name="healthz"),
+]
