@@ -5,6 +5,7 @@ from collections.abc import Collection
 from email.utils import parseaddr
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
+from zoneinfo import available_timezones
 
 from django.core.exceptions import ImproperlyConfigured
 from environ import Env
@@ -15,10 +16,9 @@ def text(name: str, default: str = "") -> str:
     return os.environ.get(name, "").strip() or default
 
 
-def required(name: str, *, because: str) -> str:
-    if not (value := text(name)):
+def require(name: str, *, because: str) -> None:
+    if not text(name):
         raise ImproperlyConfigured(f"{name} must be set, because {because} is.")
-    return value
 
 
 def number(name: str, default: int, *, least: int = 1) -> int:
@@ -65,6 +65,13 @@ def origin(name: str) -> str:
         raise ImproperlyConfigured(f"{name} must be a host with no path: https://dash.example.com")
     default_port = ":443" if parts.scheme == "https" else ":80"
     return f"{parts.scheme}://{parts.netloc.lower().removesuffix(default_port)}"
+
+
+def time_zone(name: str, default: str) -> str:
+    value = text(name, default)
+    if value != default and value not in available_timezones():
+        raise ImproperlyConfigured(f"{name} takes a zone such as Asia/Jakarta, not {value!r}.")
+    return value
 
 
 def mail_server(name: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from django.http.request import split_domain_port
 from environ import Env
 
 from agentdash import environment as env
-from agentdash import home
+from agentdash import home, limits
 
 PACKAGE_DIR = Path(__file__).parent
 # A wheel carries templates and static files inside the package; a checkout keeps them beside it.
@@ -37,6 +37,7 @@ INSTALLED_APPS = [
     "allauth.account",
     "allauth.mfa",
     "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
@@ -108,12 +109,9 @@ CSRF_COOKIE_NAME = f"{'__Host-' if _https else ''}agentdash_csrf"
 CSRF_COOKIE_HTTPONLY = True
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
-        "default-src": ["'none'"],
-        "script-src": ["'self'"],
-        "style-src": ["'self'"],
+        "default-src": ["'self'"],
+        "object-src": ["'none'"],
         "img-src": ["'self'", "data:"],
-        "connect-src": ["'self'"],
-        "worker-src": ["'self'"],
         "form-action": ["'self'"],
         "base-uri": ["'none'"],
         "frame-ancestors": ["'none'"],
@@ -165,6 +163,8 @@ TEMPLATES = [
         },
     }
 ]
+DATA_UPLOAD_MAX_MEMORY_SIZE = limits.REQUEST_BYTES
+DATA_UPLOAD_MAX_NUMBER_FILES = 0
 FORM_RENDERER = "agentdash.web.rendering.FormRenderer"
 CSRF_FAILURE_VIEW = "agentdash.web.errors.stale_form"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
@@ -176,6 +176,7 @@ LANGUAGES = [("en", "English"), ("id", "Bahasa Indonesia")]
 LANGUAGE_CODE = env.choice("AGENTDASH_LANGUAGE", "en", of=dict(LANGUAGES))
 LOCALE_PATHS = [PACKAGE_DIR / "locale"]
 TIME_ZONE = "UTC"
+NEW_ACCOUNT_TIME_ZONE = env.time_zone("AGENTDASH_TIME_ZONE", "UTC")
 USE_TZ = True
 
 # Sign-in
@@ -196,20 +197,45 @@ REQUESTS_PER_MINUTE = env.number("AGENTDASH_REQUESTS_PER_MINUTE", 60_000, least=
 SECOND_FACTOR_ROLES = env.choices("AGENTDASH_SECOND_FACTOR_ROLES", of=_roles)
 LOGIN_URL = ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
 LOGIN_REDIRECT_URL = "home"
+ACCOUNT_ADAPTER = "agentdash.web.accounts.adapters.AccountAdapter"
+ACCOUNT_FORMS = {"login": "agentdash.web.accounts.forms.SignInForm"}
+# A whole office may share one address. Failures keep allauth's much lower limits.
+ACCOUNT_RATE_LIMITS = {"login": "120/m/ip"}
 ACCOUNT_LOGIN_METHODS = {"username"}
 ACCOUNT_SIGNUP_FIELDS = ["username*", "password1*"]
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_SESSION_REMEMBER = True
+MFA_ADAPTER = "agentdash.web.accounts.adapters.SecondFactorAdapter"
 MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
 MFA_PASSKEY_LOGIN_ENABLED = True
+# A passkey signs in by itself, so it has to ask for a PIN or a fingerprint.
+MFA_WEBAUTHN_USER_VERIFICATION = "required"
 MFA_ALLOW_UNVERIFIED_EMAIL = True
 MFA_RECOVERY_CODES_SHOW_ONCE = True
 MFA_TOTP_ISSUER = f"agentdash ({_host})"
 MFA_TOTP_TOLERANCE = 1
 
+OIDC_ISSUER = env.url("AGENTDASH_OIDC_ISSUER", schemes=["https", "http"]).rstrip("/")
 OIDC_GROUPS_CLAIM = env.text("AGENTDASH_OIDC_GROUPS_CLAIM", "groups")
 OIDC_ROLES = env.grants("AGENTDASH_OIDC_ROLES", of=_roles)
+SOCIALACCOUNT_ADAPTER = "agentdash.web.accounts.adapters.SingleSignOnAdapter"
+# A form could not redirect to the provider under the CSP, so the way there is a link.
+SOCIALACCOUNT_LOGIN_ON_GET = True
 SOCIALACCOUNT_PROVIDERS: dict[str, Any] = {}
+if OIDC_ISSUER:
+    for _name in ("CLIENT_ID", "CLIENT_SECRET", "ROLES"):
+        env.require(f"AGENTDASH_OIDC_{_name}", because="AGENTDASH_OIDC_ISSUER")
+    SOCIALACCOUNT_PROVIDERS["openid_connect"] = {
+        "OAUTH_PKCE_ENABLED": True,
+        "SCOPE": env.text("AGENTDASH_OIDC_SCOPES", "openid profile email").split(),
+        "APP": {
+            # Accounts are keyed by this, so another issuer's subjects never match them.
+            "provider_id": OIDC_ISSUER,
+            "client_id": env.text("AGENTDASH_OIDC_CLIENT_ID"),
+            "secret": env.text("AGENTDASH_OIDC_CLIENT_SECRET"),
+            "settings": {"server_url": OIDC_ISSUER},
+        },
+    }
 
 # E-mail and logs
 

@@ -108,6 +108,11 @@ class User(AbstractBaseUser):
         return any(role in settings.SECOND_FACTOR_ROLES for role in self.roles)
 
     @property
+    def uses_single_sign_on(self) -> bool:
+        issuer = settings.OIDC_ISSUER
+        return bool(issuer) and self.socialaccount_set.filter(provider=issuer).exists()  # type: ignore[attr-defined]
+
+    @property
     def role_labels(self) -> list[str]:
         return [str(role.label) for role in Role if role in self.roles]
 

@@ -2,6 +2,7 @@
 
 from allauth.mfa.models import Authenticator
 from django.contrib.sessions.backends.base import SessionBase
+from django.db.models import OuterRef, QuerySet
 
 from agentdash.accounts.models import User
 
@@ -14,7 +15,11 @@ def is_owed(user: User, session: SessionBase) -> bool:
 
 
 def is_enrolled(user: User) -> bool:
-    return Authenticator.objects.filter(user=user, type__in=FACTORS).exists()
+    return factors_of(user).exists()
+
+
+def factors_of(user: User | OuterRef) -> QuerySet[Authenticator]:
+    return Authenticator.objects.filter(user=user, type__in=FACTORS)
 
 
 def note_shown(user: User, session: SessionBase) -> None:

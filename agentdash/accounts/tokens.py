@@ -5,12 +5,16 @@ import secrets
 from datetime import timedelta
 
 from django.db import connection
+from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from agentdash.accounts.models import Token, User
-from agentdash.audit.changes import change
-from agentdash.refusals import Invalid
+from agentdash.accounts.records import lock_account, named, record
+from agentdash.audit.catalogue import EventType
+from agentdash.audit.changes import Change, change
+from agentdash.refusals import Conflict, Invalid, NotFound
+from tools_app.values import clean_text
 
 PREFIX = "agd_"
 DEFAULT_DAYS = 90
@@ -47,15 +51,40 @@ def create_token(
         raise Invalid(_("A token lasts from 1 to %(days)d days.") % {"days": MAX_DAYS})
     raw = PREFIX + secrets.token_urlsafe(32)
     with change() as tx:
-        user = User.objects.select_for_update().get(pk=user_id)
+        user = lock_account(user_id, actor=actor, by_owner=True, by_admin=False)
+        if not user.is_usable:
+            raise Conflict(_("%(name)s cannot sign in, so a token would not work.") % named(user))
+        if user.needs_second_factor:
+            raise Conflict(
+                _(
+                    "%(name)s has a role that needs a second factor, which a token cannot show. "
+                    "Give the API an account without that role."
+                )
+                % named(user)
+            )
         token = Token.objects.create(
             user=user,
-            name=name,
+            name=clean_text(name).strip()[:100],
             digest=digest(raw),
             last_characters=raw[-4:],
+            created_at=tx.now,
             expires_at=tx.now + timedelta(days=days),
         )
+        record(tx, EventType.TOKEN_CREATED, user, actor, token=token.pk, expires=token.expires_at)
     return raw
+
+
+def revoke_token(user_id: int, token_id: int, *, actor: User | None) -> None:
+    with change() as tx:
+        user = lock_account(user_id, actor=actor, by_owner=True)
+        if not revoke(tx, user.tokens.filter(pk=token_id), actor=actor):
+            raise NotFound(_("That token is already gone."))
+
+
+def revoke(tx: Change, tokens: QuerySet[Token], *, actor: User | None) -> int:
+    for token in tokens.select_related("user"):
+        record(tx, EventType.TOKEN_REVOKED, token.user, actor, token=token.pk)
+    return tokens.delete()[0]
 
 
 def digest(secret: str) -> str:

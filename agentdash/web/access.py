@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from django.contrib.auth import logout
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import resolve_url
@@ -27,7 +28,7 @@ class Request(HttpRequest):
 def requires(*roles: Role, while_enrolling: bool = False) -> Callable[[View], View]:
     """Admit signed-in users who hold any of `roles`, or all of them if none is given.
 
-    `while_enrolling` also admits someone who still owes the second factor that their role needs.
+    `while_enrolling` also admits someone who has yet to set up a required second factor.
     """
 
     def decorate(view: View) -> View:
@@ -39,9 +40,13 @@ def requires(*roles: Role, while_enrolling: bool = False) -> Callable[[View], Vi
             if roles and not any(request.user.has_role(role) for role in roles):
                 names = ", ".join(str(Role(role).label) for role in roles)
                 raise NotAllowed(_("This needs one of these roles: %(roles)s.") % {"roles": names})
-            if not while_enrolling and second_factor.is_owed(request.user, request.session):
-                enrolled = second_factor.is_enrolled(request.user)
-                return _detour(request, "mfa_reauthenticate" if enrolled else "mfa_index")
+            if second_factor.is_owed(request.user, request.session):
+                if second_factor.is_enrolled(request.user):
+                    # This session is older than the factor, and must not be able to add its own.
+                    logout(request)
+                    return _detour(request, "account_login")
+                if not while_enrolling:
+                    return _detour(request, "mfa_index")
             return view(request, *args, **kwargs)
 
         guarded.roles = roles  # type: ignore[attr-defined]

@@ -15,6 +15,8 @@ HEADINGS = {
     422: gettext_lazy("Something needs correcting"),
     429: gettext_lazy("Too many requests"),
     500: gettext_lazy("Something went wrong"),
+    502: gettext_lazy("No answer"),
+    503: gettext_lazy("Not available right now"),
 }
 ICONS = {403: "lock", 404: "search", 429: "clock"}
 

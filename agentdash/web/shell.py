@@ -1,27 +1,31 @@
 """What surrounds every page: navigation, the count of approvals and the banners."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
+from django.http.request import split_domain_port
 from django.shortcuts import redirect, render
-from django.urls import NoReverseMatch, reverse
+from django.urls import NoReverseMatch, resolve, reverse
+from django.utils.functional import Promise
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_safe
 
-from agentdash.accounts import second_factor
+from agentdash import config
+from agentdash.accounts import sample, second_factor
 from agentdash.accounts.models import Role, User
+from agentdash.calls.models import Call, Pause
+from agentdash.chat.claude import uses_demo
 from agentdash.refusals import NotAllowed
 from agentdash.web.access import Request, requires
 
 OPERATOR, APPROVER, AUDITOR, ADMIN = Role
 
-# A link shows to those whom its view admits, so the two cannot disagree.
 NAVIGATION = [
     (
-        "",
+        None,
         [
             ("conversations", "message", gettext_lazy("Conversations")),
             ("approvals", "inbox", gettext_lazy("Approvals")),
@@ -64,7 +68,7 @@ def home(request: Request) -> HttpResponse:
     raise NotAllowed(_("Your account has no role yet. Ask an admin for one."))
 
 
-@requires(OPERATOR, APPROVER)
+@requires()
 @require_safe
 def approval_count(request: Request) -> HttpResponse:
     return render(request, "components/approval_count.html")
@@ -76,13 +80,13 @@ def banners(request: Request) -> HttpResponse:
     return render(request, "components/banners.html")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Link:
     name: str
     icon: str
-    label: Any
+    label: Promise
     url: str
-    is_current: bool = False
+    roles: tuple[Role, ...]
 
 
 class Shell:
@@ -100,55 +104,61 @@ class Shell:
         return None
 
     @cached_property
-    def navigation(self) -> list[tuple[Any, list[Link]]]:
+    def navigation(self) -> list[tuple[Promise | None, list[Link]]]:
+        held = set(self.user.roles if self.user else [])
         groups = [
-            (heading, [link for entry in entries if (link := self._link(*entry))])
-            for heading, entries in NAVIGATION
+            (heading, [link for link in links if not link.roles or held & set(link.roles)])
+            for heading, links in _all_links()
         ]
-        above = [
-            link for _heading, links in groups for link in links if self.path.startswith(link.url)
-        ]
-        if above:
-            max(above, key=lambda link: len(link.url)).is_current = True
         return [(heading, links) for heading, links in groups if links]
 
-    @property
-    def path(self) -> str:
-        return self.request.path
+    @cached_property
+    def current(self) -> str:
+        """The name of the link that this page is nearest under."""
+        above = {
+            link.url: link.name
+            for _heading, links in self.navigation
+            for link in links
+            if self.request.path.startswith(link.url)
+        }
+        return above[max(above, key=len)] if above else ""
 
     @cached_property
     def approval_count(self) -> int:
-        from agentdash.calls.models import Call
-
-        return Call.objects.awaiting(self.user).count()
+        return Call.objects.awaiting(self.user).count() if self.user else 0
 
     @cached_property
-    def pauses(self) -> list[Any]:
-        from agentdash.calls.models import Pause
-
-        return list(Pause.objects.all()) if self.user else []
+    def pauses(self) -> list[str]:
+        pauses = Pause.objects.order_by("scope", "name") if self.user else []
+        return [f"{pause.get_scope_display().lower()} {pause.name}".strip() for pause in pauses]
 
     @cached_property
     def demo_agents(self) -> list[str]:
-        from agentdash import config
-        from agentdash.chat.claude import uses_demo
-
         return [name for name, agent in config.current().agents.items() if uses_demo(agent)]
 
     @cached_property
     def sample_accounts(self) -> list[User]:
-        if not (self.user and self.user.is_sample):
-            return []
-        return list(User.objects.usable().filter(is_sample=True).order_by("pk"))
+        return list(sample.accounts()) if self.user and self.user.is_sample else []
 
-    def _link(self, name: str, icon: str, label: Any) -> Link | None:
-        from django.urls import resolve
+    @property
+    def passkeys_work(self) -> bool:
+        """WebAuthn needs a secure page and a host name."""
+        host = split_domain_port(self.request.get_host())[0]
+        return self.request.is_secure() or host == "localhost"
 
-        try:
-            url = reverse(name)
-        except NoReverseMatch:
-            return None
-        roles = getattr(resolve(url).func, "roles", ())
-        if self.user and (not roles or any(self.user.has_role(role) for role in roles)):
-            return Link(name, icon, label, url)
+
+@cache
+def _all_links() -> list[tuple[Promise | None, list[Link]]]:
+    return [
+        (heading, [link for entry in entries if (link := _link(*entry))])
+        for heading, entries in NAVIGATION
+    ]
+
+
+def _link(name: str, icon: str, label: Promise) -> Link | None:
+    """A link shows to those whom its view admits, so the two cannot disagree."""
+    try:
+        url = reverse(name)
+    except NoReverseMatch:
         return None
+    return Link(name, icon, label, url, resolve(url).func.roles)  # type: ignore[attr-defined]

@@ -1,3 +1,85 @@
-from django.urls import URLPattern
+"""Only the allauth views that we use are routed: there is no sign-up and no reset by e-mail."""
 
-urlpatterns: list[URLPattern] = []
+from allauth.account import views as account
+from allauth.mfa.base import views as mfa
+from allauth.mfa.recovery_codes import views as codes
+from allauth.mfa.totp import views as totp
+from allauth.mfa.webauthn import views as passkeys
+from django.conf import settings
+from django.db.transaction import atomic
+from django.urls import include, path
+
+from agentdash.accounts import credentials, sample
+from agentdash.web.access import public, requires
+from agentdash.web.accounts import entrance, people, profile
+
+signed_in = requires()
+enrolling = requires(while_enrolling=True)
+provider = {"provider_id": settings.OIDC_ISSUER}
+
+sign_in_patterns = [
+    path("login/", public(entrance.SignInView.as_view()), name="account_login"),
+    path("login/code/", public(mfa.authenticate), name="mfa_authenticate"),
+    path("login/passkey/", public(passkeys.login_webauthn), name="mfa_login_webauthn"),
+    path("sso/", entrance.start_single_sign_on, provider, name="openid_connect_login"),
+    path("sso/callback/", entrance.end_single_sign_on, provider, name="openid_connect_callback"),
+    path("logout/", public(account.logout), name="account_logout"),
+    path("confirm/", enrolling(account.reauthenticate), name="account_reauthenticate"),
+    path("confirm/code/", signed_in(mfa.reauthenticate), name="mfa_reauthenticate"),
+    path(
+        "confirm/passkey/",
+        signed_in(passkeys.reauthenticate_webauthn),
+        name="mfa_reauthenticate_webauthn",
+    ),
+]
+
+# `atomic` makes a change of factors commit together with its event.
+factor_patterns = [
+    path("", enrolling(mfa.index), name="mfa_index"),
+    path("app/", enrolling(atomic(totp.activate_totp)), name="mfa_activate_totp"),
+    path("app/removal/", signed_in(atomic(totp.deactivate_totp)), name="mfa_deactivate_totp"),
+    path("passkeys/", signed_in(mfa.index), name="mfa_list_webauthn"),
+    path("passkeys/new/", enrolling(atomic(passkeys.add_webauthn)), name="mfa_add_webauthn"),
+    path(
+        "passkeys/<int:pk>/removal/",
+        signed_in(atomic(passkeys.remove_webauthn)),
+        name="mfa_remove_webauthn",
+    ),
+    path("codes/", signed_in(codes.view_recovery_codes), name="mfa_view_recovery_codes"),
+    path(
+        "codes/new/",
+        signed_in(atomic(codes.generate_recovery_codes)),
+        name="mfa_generate_recovery_codes",
+    ),
+]
+
+profile_patterns = [
+    path("", profile.show, name="profile"),
+    path("password/", profile.change_password, name="account_change_password"),
+    path("sign-ins/", profile.end_other_sign_ins, name="profile_sign_ins"),
+    path("tokens/", profile.create_token, name="profile_tokens"),
+    path(
+        "tokens/<int:token_id>/revocation/", profile.revoke_token, name="profile_token_revocation"
+    ),
+    path("second-factors/", include(factor_patterns)),
+]
+
+person_patterns = [
+    path("", people.edit, name="person"),
+    path("link/", people.issue_link, name="person_link"),
+    path("activation/", people.set_active, name="person_activation"),
+    path("second-factors/", people.clear_second_factors, name="person_second_factors"),
+    path("tokens/<int:token_id>/revocation/", people.revoke_token, name="person_token_revocation"),
+    path("removal/", people.remove, name="person_removal"),
+]
+
+urlpatterns = [
+    path("accounts/", include(sign_in_patterns)),
+    path(credentials.LINK_PATH, entrance.set_password, name="set_password"),
+    path(sample.LINK_PATH, entrance.enter_sample, name="sample"),
+    path("sample/account/", entrance.switch_sample_account, name="sample_switch"),
+    path("profile/", include(profile_patterns)),
+    path("people/", people.index, name="people"),
+    path("people/new/", people.invite, name="invite"),
+    path("people/<int:user_id>/", include(person_patterns)),
+]

@@ -1,0 +1,135 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+from zoneinfo import available_timezones
+
+from allauth.account.forms import LoginForm
+from django import forms
+from django.conf import settings
+from django.contrib.auth.forms import SetPasswordForm
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
+
+from agentdash.accounts import names, tokens
+from agentdash.accounts.models import Role, Theme, User
+from agentdash.refusals import Conflict, Invalid
+
+PASSWORD_HELP = _("At least 12 characters. A few unrelated words work well.")
+ROLE_SUMMARIES = {
+    Role.OPERATOR: _("Chats with agents and sees their own conversations."),
+    Role.APPROVER: _("Decides the calls that others asked for."),
+    Role.AUDITOR: _("Reads everything and changes nothing."),
+    Role.ADMIN: _("Manages accounts, pauses and erasure."),
+}
+
+
+@contextmanager
+def refusals_on(form: forms.BaseForm, field: str | None = None) -> Iterator[None]:
+    """Show an action's refusal on the form, so that what was typed is kept."""
+    try:
+        yield
+    except (Conflict, Invalid) as refusal:
+        form.add_error(field, str(refusal))
+
+
+class SignInForm(LoginForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["login"].label = _("Name")
+        self.fields["login"].widget.attrs |= {"autofocus": True, "autocapitalize": "none"}
+        self.fields["password"].help_text = ""
+        for field in self.fields.values():
+            field.widget.attrs.pop("placeholder", None)
+
+
+class NewPasswordForm(SetPasswordForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["new_password1"].help_text = PASSWORD_HELP
+        self.fields["new_password2"].label = _("New password again")
+        self.fields["new_password2"].help_text = ""
+
+
+def _role_choices() -> list[tuple[str, str]]:
+    label = '{} <span class="muted">· {}</span>'
+    return [(role, format_html(label, role.label, ROLE_SUMMARIES[role])) for role in Role]
+
+
+class AccountForm(forms.Form):
+    username = forms.CharField(
+        label=_("Name"),
+        help_text=_("What they sign in with, and what the history calls them."),
+        widget=forms.TextInput({"autocomplete": "off", "autocapitalize": "none"}),
+    )
+    email = forms.EmailField(
+        label=_("E-mail address (optional)"), required=False, help_text=_("For notifications.")
+    )
+    roles = forms.MultipleChoiceField(
+        label=_("Roles"),
+        choices=_role_choices,
+        widget=forms.CheckboxSelectMultiple,
+        error_messages={"required": _("Choose at least one role.")},
+    )
+    groups = forms.CharField(label=_("Groups (optional)"), required=False)
+
+    def __init__(
+        self, data: Any, *, known_groups: set[str], account: User | None = None, **kwargs: Any
+    ) -> None:
+        initial = account and {
+            "username": account.username,
+            "email": account.email,
+            "roles": account.roles,
+            "groups": ", ".join(account.groups),
+        }
+        super().__init__(data, initial=initial, **kwargs)
+        self.known_groups = known_groups
+        self.fields["groups"].help_text = (
+            _("Separate them with commas. Rules and agents name these: %(groups)s.")
+            % {"groups": ", ".join(sorted(known_groups))}
+            if known_groups
+            else _("Separate them with commas. Rules and agents can ask for a group.")
+        )
+        if account and account.uses_single_sign_on:
+            del self.fields["email"], self.fields["roles"], self.fields["groups"]
+
+    def clean_username(self) -> str:
+        with refusals_on(self, "username"):
+            return names.clean_username(self.cleaned_data["username"])
+        return ""
+
+    def clean_groups(self) -> list[str]:
+        """Someone who types Finance means the finance that the rules name."""
+        spellings = {group.casefold(): group for group in self.known_groups}
+        with refusals_on(self, "groups"):
+            return [
+                group if group in self.known_groups else spellings.get(group.casefold(), group)
+                for group in names.clean_groups(self.cleaned_data["groups"].split(","))
+            ]
+        return []
+
+
+@cache
+def _time_zones() -> list[tuple[str, str]]:
+    places = sorted(zone for zone in available_timezones() if "/" in zone and zone[:4] != "Etc/")
+    return [(zone, zone.replace("_", " ")) for zone in ["UTC", *places]]
+
+
+class PreferencesForm(forms.Form):
+    language = forms.ChoiceField(
+        label=_("Language"),
+        choices=[("", _("Same as the browser")), *settings.LANGUAGES],
+        required=False,
+    )
+    time_zone = forms.ChoiceField(label=_("Time zone"), choices=_time_zones)
+    theme = forms.ChoiceField(label=_("Theme"), choices=Theme.choices)
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(label=_("What it is for"), max_length=100)
+    days = forms.IntegerField(
+        label=_("Days until it expires"),
+        min_value=1,
+        max_value=tokens.MAX_DAYS,
+        initial=tokens.DEFAULT_DAYS,
+    )
