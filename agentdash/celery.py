@@ -2,18 +2,17 @@
 
 import gc
 import logging
-import os
 import threading
 import time
 from collections.abc import Callable
-from typing import NoReturn
+from contextlib import suppress
 from uuid import UUID
 
 from celery import signals
 from django.db import connection
 
 from agentdash import config, limits, live
-from agentdash.audit import keys, publishing, sealer
+from agentdash.audit import publishing, sealer
 from agentdash.calls.attempts import DATABASE_AWAY
 from agentdash.chat import broker, claims, loop, sweep
 from agentdash.config.actions import refresh_tools
@@ -30,10 +29,8 @@ def drive(run_id: str) -> None:
     loop.drive(UUID(run_id))
 
 
-def run_worker() -> NoReturn:
+def run_worker() -> int:
     """Work until SIGTERM or Ctrl-C, then finish what is in flight and hand the rest back."""
-    keys.ensure_right_key()
-    connection.close()
     signals.setup_logging.connect(_keep_our_logging)
     signals.worker_ready.connect(_start_timers)
     signals.worker_shutting_down.connect(_drain)
@@ -47,15 +44,12 @@ def run_worker() -> NoReturn:
         quiet=True,
     )
     gc.freeze()  # The libraries' objects live forever, so collections need not visit them.
-    try:
-        worker.start()
+    worker.start()
+    with suppress(*DATABASE_AWAY):
         claims.retire()
         sealer.seal()
-        live.flush()
-    except Exception:
-        logger.exception("The worker did not end cleanly")
-    logging.shutdown()
-    os._exit(worker.exitcode or 0)  # A normal exit would wait for tools that hang.
+    live.flush()
+    return worker.exitcode or 0
 
 
 def _start_timers(**_: object) -> None:
