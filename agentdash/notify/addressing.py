@@ -1,0 +1,113 @@
+"""Turn each due notice into one delivery for everyone who should hear of it."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from agentdash import config
+from agentdash.accounts.models import Role, User
+from agentdash.audit.models import Event
+from agentdash.calls import rights
+from agentdash.calls.models import Call, CallState
+from agentdash.evidence.events import Entry, parse_event
+from agentdash.notify import messages
+from agentdash.notify.channels import Channel, Email
+from agentdash.notify.models import Delivery, Notice, Topic
+
+BATCH_NOTICES = 1000
+
+
+def address_notices(channels: Sequence[Channel]) -> None:
+    """A notice goes in the transaction that makes its deliveries, so none is made twice."""
+    now = timezone.now()
+    with transaction.atomic():
+        due = Notice.objects.filter(due_at__lte=now).select_for_update(skip_locked=True)
+        notices = list(due.order_by("due_at", "pk")[:BATCH_NOTICES])
+        topics = {topic for topic in Topic if any(channel.takes(topic) for channel in channels)}
+        if Topic.REMINDER in topics:
+            topics |= {Topic.PENDING, Topic.UNKNOWN}
+        wanted = [notice for notice in notices if notice.topic in topics]
+        events = Event.objects.filter(pk__in=[notice.event_id for notice in wanted])
+        entries = {pk: parse_event(body) for pk, body in events.values_list("pk", "body")}
+        call_ids = {entry.call for entry in entries.values() if entry.call}
+        found = Call.objects.filter(pk__in=call_ids).select_related("revision")
+        calls = {str(call.pk): call for call in found}
+
+        deliveries: list[Delivery] = []
+        for notice in wanted:
+            if (entry := entries.get(notice.event_id)) is None:
+                continue
+            call = calls.get(entry.call or "")
+            if call or notice.topic == Topic.RUN_ENDED:
+                deliveries += _deliveries(notice, entry, call, channels, now)
+            if call and notice.topic in (Topic.PENDING, Topic.UNKNOWN):
+                _plan_reminder(notice, entry, call)
+        Delivery.objects.bulk_create(deliveries)
+        Notice.objects.filter(pk__in=[notice.pk for notice in notices]).delete()
+
+
+def _deliveries(
+    notice: Notice, entry: Entry, call: Call | None, channels: Sequence[Channel], now: datetime
+) -> Iterator[Delivery]:
+    topic = notice.topic
+    at = now if topic == Topic.REMINDER else entry.at
+    payload = messages.build_payload(topic, at, entry, call)
+    if topic == Topic.REMINDER and messages.is_outdated(payload):
+        return
+    row: dict[str, Any] = {"payload": payload, "created_at": now, "due_at": now}
+    for channel in channels:
+        if not channel.takes(topic):
+            continue
+        if isinstance(channel, Email):
+            assert call is not None
+            for user_id in {user.pk for user in _people(topic, entry, call) if user.email}:
+                yield Delivery(channel=channel.key, user_id=user_id, **row)
+        elif channel.covers(call):
+            yield Delivery(channel=channel.key, **row)
+
+
+def _plan_reminder(notice: Notice, entry: Entry, call: Call) -> None:
+    wait = timedelta(seconds=config.current().notifications.reminder_seconds)
+    if notice.topic == Topic.PENDING and call.expires_at:
+        wait = min(wait, (call.expires_at - entry.at) / 2)
+    Notice.objects.create(topic=Topic.REMINDER, event_id=notice.event_id, due_at=entry.at + wait)
+
+
+def _people(topic: str, entry: Entry, call: Call) -> list[User]:
+    """Who gets an e-mail. Nobody is told of what they did themselves."""
+    users = User.objects.usable()
+    requesters = list(users.holding(Role.OPERATOR).filter(pk__in=call.requester_ids))
+    if topic == Topic.LACKS_APPROVERS:
+        return list(users.holding(Role.ADMIN))
+    if topic == Topic.CONTRADICTED:
+        return [*requesters, *rights.possible_approvers(call), *users.holding(Role.ADMIN)]
+    if entry.data.get("to") == CallState.UNKNOWN:
+        return [*requesters, *rights.possible_approvers(call)]
+    if topic in (Topic.PENDING, Topic.REMINDER):
+        decided = set(call.revision.decisions.values_list("user_id", flat=True))
+        if topic == Topic.PENDING and entry.data["revision"] == 1:
+            decided.add(call.requester_id)  # They have the card in front of them.
+        people = [
+            user
+            for user in [*requesters, *rights.possible_approvers(call)]
+            if user.pk not in decided and rights.why_not_decide(user, call) is None
+        ]
+    elif topic == Topic.NOTED:
+        writers = users.holding(Role.APPROVER).filter(pk__in=call.notes.values("author_id"))
+        people = [*requesters, *writers]
+    elif topic == Topic.ENDED and not _took_others(call):
+        people = []
+    else:
+        people = requesters
+    actor_id = entry.actor["id"] if entry.actor and topic != Topic.REMINDER else None
+    return [user for user in people if user.pk != actor_id]
+
+
+def _took_others(call: Call) -> bool:
+    """False when the requester's own click was all that the call needed, and it got that."""
+    needs = call.revision.needs
+    own_click = needs.confirm and not needs.quorums
+    return not own_click or call.state == CallState.EXPIRED or call.resolved_by_id is not None

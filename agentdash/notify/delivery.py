@@ -1,0 +1,130 @@
+"""Send what is due. Each channel has threads of its own, so one that hangs holds up no other."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from datetime import timedelta
+
+from django.db import connection
+from django.utils import timezone
+
+from agentdash import config
+from agentdash.calls.attempts import DATABASE_AWAY
+from agentdash.notify.addressing import address_notices
+from agentdash.notify.channels import AddressRefused, Channel, NotDelivered, configured_channels
+from agentdash.notify.models import Delivery, Failure
+
+logger = logging.getLogger(__name__)
+
+SENDERS_PER_CHANNEL = 4
+RETRY_SECONDS = (5, 30, 120, 600, 1800, 3600)
+GIVE_UP_AFTER = timedelta(days=3)
+# A delivery whose worker died is due again after this.
+LEASE = timedelta(minutes=2)
+
+_DUE = """
+SELECT NULL WHERE EXISTS (SELECT FROM notify_notice WHERE due_at <= %(now)s)
+UNION ALL
+SELECT key FROM unnest(%(channels)s::text[]) key
+WHERE (SELECT min(due_at) FROM notify_delivery WHERE channel = key) <= %(now)s
+"""
+_CLAIM = """
+UPDATE notify_delivery SET attempts = attempts + 1, due_at = %(until)s
+WHERE id = (
+    SELECT id FROM notify_delivery WHERE channel = %(channel)s AND due_at <= %(now)s
+    ORDER BY due_at, id LIMIT 1 FOR UPDATE SKIP LOCKED
+) RETURNING *
+"""
+
+_senders: dict[str, list[threading.Thread]] = defaultdict(list)
+_tidied_at = 0.0
+
+
+def deliver_due() -> list[threading.Thread]:
+    """Start on whatever is due, and return the threads that do. Idle, it is one query."""
+    channels = configured_channels()
+    due = _find_due(channels)
+    # During a rolling restart, the workers that hold the new file choose the destinations.
+    if None in due and config.active_digest() in (None, config.current().digest):
+        address_notices(channels)
+        due = _find_due(channels) if channels else set()
+    _give_up_on_old_deliveries()
+    started = [_start_sender(channel) for channel in channels if channel.key in due]
+    return [sender for sender in started if sender]
+
+
+def _find_due(channels: list[Channel]) -> set[str | None]:
+    """The keys of the channels that have work, and None if there are notices to address."""
+    with connection.cursor() as cursor:
+        cursor.execute(_DUE, {"now": timezone.now(), "channels": [c.key for c in channels]})
+        return {key for (key,) in cursor.fetchall()}
+
+
+def _start_sender(channel: Channel) -> threading.Thread | None:
+    """Add one a second while a backlog lasts."""
+    senders = _senders[channel.key]
+    senders[:] = [sender for sender in senders if sender.is_alive()]
+    if len(senders) >= SENDERS_PER_CHANNEL:
+        return None
+    senders.append(threading.Thread(target=_drain, args=[channel], name="notify", daemon=True))
+    senders[-1].start()
+    return senders[-1]
+
+
+def _drain(channel: Channel) -> None:
+    """Stops at the first failure, so a dead channel is tried at most once a second."""
+    try:
+        while (delivery := _claim(channel)) and _attempt(channel, delivery):
+            pass
+    except DATABASE_AWAY:
+        logger.warning("A notification waits for the database")
+    finally:
+        connection.close()
+
+
+def _claim(channel: Channel) -> Delivery | None:
+    now = timezone.now()
+    params = {"channel": channel.key, "now": now, "until": now + LEASE}
+    return next(iter(Delivery.objects.raw(_CLAIM, params)), None)
+
+
+def _attempt(channel: Channel, delivery: Delivery) -> bool:
+    try:
+        arrived = channel.send(delivery)
+    except DATABASE_AWAY:
+        raise
+    except Exception as error:
+        _record_failure(channel, delivery, error)
+        return isinstance(error, AddressRefused)
+    if arrived:
+        failures = Failure.objects.filter(channel=channel.key)
+        failures.filter(user_id__in=[0, delivery.user_id or 0]).delete()
+    delivery.delete()
+    return True
+
+
+def _record_failure(channel: Channel, delivery: Delivery, error: Exception) -> None:
+    text = str(error) if isinstance(error, NotDelivered) else f"It failed: {type(error).__name__}."
+    logger.warning("A notification to %s was not delivered. %s", channel.name, text)
+    now = timezone.now()
+    user_id = delivery.user_id if isinstance(error, AddressRefused) else None
+    Failure.objects.bulk_create(
+        [Failure(channel=channel.key, user_id=user_id or 0, error=text, since=now, last_at=now)],
+        update_conflicts=True,
+        unique_fields=["channel", "user_id"],
+        update_fields=["error", "last_at"],
+    )
+    wait = timedelta(seconds=RETRY_SECONDS[min(delivery.attempts, len(RETRY_SECONDS)) - 1])
+    Delivery.objects.filter(pk=delivery.pk).update(due_at=now + wait)
+
+
+def _give_up_on_old_deliveries() -> None:
+    """Once an hour. It also clears what was meant for a destination that has been removed."""
+    global _tidied_at
+    if time.time() - _tidied_at < 3600:
+        return
+    _tidied_at = time.time()
+    old = Delivery.objects.filter(created_at__lt=timezone.now() - GIVE_UP_AFTER)
+    if count := old.delete()[0]:
+        logger.error("%d notifications were given up.", count)

@@ -1,0 +1,104 @@
+"""What a notification says: names, states and a link, and nothing that was typed or returned."""
+
+from datetime import datetime
+from typing import Any
+
+from django.conf import settings
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from agentdash.calls.models import Call, CallState
+from agentdash.evidence.events import Entry
+from agentdash.notify.models import Topic
+
+Payload = dict[str, Any]
+ASKING = (Topic.PENDING, Topic.REMINDER, Topic.LACKS_APPROVERS, Topic.UNKNOWN)
+
+
+def build_payload(topic: str, at: datetime, entry: Entry, call: Call | None) -> Payload:
+    """A webhook's body, from which e-mail and chat messages are worded too."""
+    data: dict[str, Any] = {"run": entry.run, "conversation": entry.conversation}
+    if call is None:
+        data |= {"state": entry.data.get("state"), "reason": entry.data.get("reason") or None}
+    else:
+        state = entry.data.get("to", call.state)
+        data |= {
+            "call": entry.call,
+            "tool": call.tool,
+            "agent": call.agent,
+            "requester": call.requester_name,
+            "actor": entry.actor and entry.actor["name"],
+            "state": state,
+            "revision": entry.data.get("revision", call.revision.number),
+            "cause": entry.data.get("cause"),
+            "expires_at": entry.data.get("expires_at") if state == CallState.PENDING else None,
+            "url": call_url(call),
+        }
+    return {"type": topic, "timestamp": at.isoformat(), "data": data}
+
+
+def call_url(call: Call) -> str:
+    # Reversing the name would make every worker import every page.
+    return f"{settings.PUBLIC_URL}/approvals/{call.pk}/"
+
+
+def is_outdated(payload: Payload) -> bool:
+    """Whether it asks for something that is no longer needed."""
+    if payload["type"] not in ASKING:
+        return False
+    data = payload["data"]
+    same = Call.objects.filter(pk=data["call"], state=data["state"])
+    if data["state"] == CallState.PENDING:
+        same = same.filter(revision__number=data["revision"])
+    return not same.exists()
+
+
+def compose(payload: Payload) -> tuple[str, str]:
+    """A subject and a body, in the active language and time zone."""
+    data = payload["data"]
+    names = {**data, "state": CallState(data["state"]).label}
+    subject, sentence = _wording(payload["type"], data)
+    lines = [sentence % names]
+    if data["expires_at"]:
+        expiry = timezone.localtime(datetime.fromisoformat(data["expires_at"]))
+        lines.append(_("It expires at %(time)s.") % {"time": f"{expiry:%Y-%m-%d %H:%M %Z}"})
+    return " ".join((subject % names).split()), f"{' '.join(lines)}\n\n{data['url']}\n"
+
+
+def _wording(topic: str, data: dict[str, Any]) -> tuple[str, str]:
+    if topic == Topic.CONTRADICTED:
+        return _("Alert: %(tool)s did not end as recorded"), _(
+            "A result arrived late and contradicts the outcome that a person recorded. "
+            "Check the other system before anyone repeats this call."
+        )
+    if topic == Topic.LACKS_APPROVERS:
+        return _("Too few approvers for %(tool)s"), _(
+            "%(requester)s asked for a call that too few people can approve. "
+            "Give more people the approver role, or the group that its rules name."
+        )
+    if topic == Topic.SUGGESTED:
+        return _("A change is suggested for %(tool)s"), _(
+            "%(actor)s suggests other arguments. Nothing changes until you adopt them."
+        )
+    if topic == Topic.NOTED:
+        return _("A note on %(tool)s"), _("%(actor)s left a note on this call.")
+    if topic == Topic.ENDED:
+        return _("%(state)s: %(tool)s"), _("The call that %(requester)s asked for has ended.")
+
+    if data["state"] == CallState.UNKNOWN:
+        subject = _("Outcome unknown: %(tool)s")
+        sentence = _(
+            "A call that %(requester)s asked for may have taken effect and left no result. "
+            "Someone must check the other system and record what happened."
+        )
+    elif data["revision"] == 1:
+        subject = _("Decision needed: %(tool)s")
+        sentence = _("%(requester)s asked for a call that waits for a decision.")
+    else:
+        subject = _("Decision needed again: %(tool)s")
+        sentence = _(
+            "A call that %(requester)s asked for has changed. Earlier approvals no longer count."
+        )
+    if topic == Topic.REMINDER:
+        subject = _("Reminder. %(subject)s") % {"subject": subject}
+    return subject, sentence
