@@ -1,3 +1,60 @@
-from django.urls import URLPattern
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
 
-urlpatterns: list[URLPattern] = []
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.views.decorators.http import require_safe
+from ninja import NinjaAPI
+from ninja.operation import Operation
+
+from agentdash.api import calls, errors, runs
+
+View = Callable[..., HttpResponse]
+
+
+class Api(NinjaAPI):
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        return operation.view_func.__name__
+
+
+api = Api(
+    title="agentdash",
+    version="1",
+    description="Start runs, follow them and decide their calls, with the roles of the pages.",
+    urls_namespace="api",
+    docs_url=None,
+    parser=errors.StrictParser(),
+)
+api.add_router("", runs.router)
+api.add_router("", calls.router)
+for kind in errors.EXPECTED:
+    api.add_exception_handler(kind, errors.explain)
+
+
+@require_safe
+def docs(request: HttpRequest) -> HttpResponse:
+    return render(request, "chat/api_docs.html")
+
+
+def _naming_its_methods(view: View) -> View:
+    """django-ninja answers a wrong method in plain text."""
+
+    @wraps(view)
+    def answer(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        response = view(request, **arguments)
+        if response.status_code != 405:
+            return response
+        allowed = response["Allow"]
+        return errors.fail(405, f"This address takes {allowed}.", {"Allow": allowed})
+
+    return answer
+
+
+docs.is_public = True  # type: ignore[attr-defined]
+_endpoints, _app, _namespace = api.urls
+for _endpoint in _endpoints:
+    _endpoint.callback = _naming_its_methods(_endpoint.callback)  # type: ignore[union-attr]
+
+urlpatterns = [path("", (_endpoints, _app, _namespace)), path("docs", docs, name="api_docs")]

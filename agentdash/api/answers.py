@@ -1,0 +1,124 @@
+"""Runs and calls as JSON.
+
+Every run ends with one of these answers, and building the queries through the ORM would cost
+more than all the rest of the request. Arguments go out as their stored text, digit for digit.
+"""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+import orjson
+from django.db import connection
+from django.http import HttpResponse
+
+from agentdash.calls.models import Decision, Note
+from agentdash.chat.models import TOKEN_KINDS, text_of
+from agentdash.chat.reasons import Reason
+from tools_app.values import to_json
+
+Answer = dict[str, Any]
+
+MASK = "•••"
+
+_RUN = f"""
+SELECT r.id, r.conversation_id AS conversation, r.agent,
+    (SELECT model FROM chat_step WHERE run_id = r.id AND number = r.last_step) AS model,
+    r.state, nullif(r.reason, '') AS reason, r.retry_at,
+    (SELECT text FROM audit_content WHERE id = r.answer_id) AS answer,
+    (SELECT text FROM audit_content WHERE id = r.reference_id) AS reference,
+    r.created_at, r.ended_at, {", ".join(TOKEN_KINDS)},
+    CASE WHEN r.unpriced_steps = 0 THEN trim_scale(r.priced_usd)::text END AS cost_usd
+FROM chat_run r WHERE r.id = %s
+"""
+_CALLS = """
+SELECT c.id, c.tool, c.state,
+    (SELECT text FROM audit_content WHERE id = v.arguments_id) AS arguments, v.digest,
+    (SELECT text FROM audit_content WHERE id = c.result_id) AS result,
+    v.sensitive AS masked, c.risk, v.number AS revision,
+    (SELECT text FROM audit_content WHERE id = v.preview_id) AS preview,
+    v.requirements::text, c.run_id AS run, c.conversation_id AS conversation, c.agent,
+    c.requester_name AS requester, nullif(c.on_behalf_of_name, '') AS on_behalf_of,
+    c.created_at, c.expires_at, c.started_at, c.ended_at
+FROM calls_call c JOIN calls_revision v ON v.id = c.revision_id
+"""
+_CALLS_OF_RUN = f"{_CALLS} WHERE c.run_id = %s ORDER BY c.step, c.position"
+_CALLS_BY_ID = f"{_CALLS} WHERE c.id = ANY(%s) ORDER BY c.id DESC"
+
+
+def respond(answer: Answer, status: int = 200) -> HttpResponse:
+    return HttpResponse(orjson.dumps(answer), status=status, content_type="application/json")
+
+
+def describe_run(run_id: UUID) -> Answer:
+    """The calls are read second, so they are never older than the state that speaks of them."""
+    [run] = _rows(_RUN, run_id)
+    usage = {kind: run.pop(kind) for kind in TOKEN_KINDS}
+    usage["cost_usd"] = _verbatim(run.pop("cost_usd"))
+    return run | {
+        "reason_text": run["reason"] and str(Reason(run["reason"]).label),
+        "answer": run["answer"] and text_of(json.loads(run["answer"])),
+        "calls": [_call(row) for row in _rows(_CALLS_OF_RUN, run_id)],
+        "usage": usage,
+    }
+
+
+def describe_call(call_id: UUID) -> Answer:
+    [row] = _rows(_CALLS_BY_ID, [call_id])
+    return _call(row)
+
+
+def list_calls(call_ids: Sequence[UUID]) -> list[Answer]:
+    """Newest first. A call with sensitive arguments loses its preview, which may repeat them."""
+    rows = _rows(_CALLS_BY_ID, list(call_ids)) if call_ids else []
+    return [_masked(row) if row["masked"] else _call(row) for row in rows]
+
+
+def describe_decision(decision: Decision) -> Answer:
+    return {
+        "id": decision.pk,
+        "revision": decision.revision.number,
+        "by": decision.user_name,
+        "verdict": decision.verdict,
+        "reason": decision.reason.text if decision.reason else None,
+        "created_at": decision.created_at,
+    }
+
+
+def describe_note(note: Note) -> Answer:
+    return {
+        "id": note.pk,
+        "revision": note.revision.number,
+        "by": note.author_name,
+        "text": note.text.text if note.text else None,
+        "suggestion": _verbatim(note.suggestion.text) if note.suggestion else None,
+        "created_at": note.created_at,
+    }
+
+
+def _call(row: Answer) -> Answer:
+    return row | {
+        "arguments": _verbatim(row["arguments"] or "{}"),
+        "preview": _verbatim(row["preview"]),
+        "requirements": _verbatim(row["requirements"]),
+        "masked": [],
+    }
+
+
+def _masked(row: Answer) -> Answer:
+    arguments = json.loads(row["arguments"] or "{}")
+    names = [name for name in row["masked"] if name in arguments]
+    shown = {"arguments": to_json(arguments | dict.fromkeys(names, MASK)), "preview": None}
+    return _call(row | shown) | {"masked": names}
+
+
+def _verbatim(text: str | None) -> orjson.Fragment | None:
+    return None if text is None else orjson.Fragment(text)
+
+
+def _rows(query: str, key: Any) -> list[Answer]:
+    with connection.cursor() as cursor:
+        cursor.execute(query, [key])
+        names = [column.name for column in cursor.description]
+        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]

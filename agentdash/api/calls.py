@@ -1,0 +1,134 @@
+from uuid import UUID
+
+from django.http import HttpResponse
+from ninja import Query, Router
+
+from agentdash.accounts.models import Role
+from agentdash.api import answers, schemas
+from agentdash.api.access import Request, Token
+from agentdash.calls import actions
+from agentdash.calls.models import Call
+from agentdash.refusals import NotFound
+from tools_app.values import clean_text
+
+READERS = Token(Role.OPERATOR, Role.APPROVER, Role.AUDITOR)
+# An operator decides too: a tool may ask for its requester's own confirmation.
+DECIDERS = Token(Role.OPERATOR, Role.APPROVER)
+A_CALL = schemas.or_errors(schemas.Call)
+A_NOTE = schemas.or_errors(schemas.Note)
+
+router = Router(tags=["calls"], auth=READERS)
+
+
+@router.get("calls", response=schemas.or_errors(schemas.CallPage))
+def list_calls(request: Request, where: Query[schemas.CallFilter]) -> HttpResponse:
+    """The calls that you may see, newest first, with sensitive arguments masked."""
+    wanted = {
+        "state": where.state,
+        "tool": clean_text(where.tool),
+        "conversation_id": where.conversation,
+        "pk__lt": where.cursor,
+    }
+    calls = Call.objects.visible_to(request.auth)
+    calls = calls.filter(**{lookup: value for lookup, value in wanted.items() if value})
+    if words := clean_text(where.q).strip():
+        from agentdash.oversight import search
+
+        calls = search.matching(calls, words)
+    ids = list(calls.order_by("-pk").values_list("pk", flat=True)[: where.limit + 1])
+    page, more = ids[: where.limit], ids[where.limit :]
+    return answers.respond({"items": answers.list_calls(page), "next": page[-1] if more else None})
+
+
+@router.get("calls/{uuid:id}", response=A_CALL)
+def get_call(request: Request, id: UUID) -> HttpResponse:
+    return _answer(_visible(request, id))
+
+
+@router.post("calls/{uuid:id}/decisions", response=A_CALL, auth=DECIDERS)
+def decide_call(request: Request, id: UUID, body: schemas.NewDecision) -> HttpResponse:
+    """Approve or reject the revision with this digest. 409 if it is stale or already decided."""
+    call = actions.decide_call(
+        id,
+        actor=request.auth,
+        approve=body.decision == "approve",
+        digest=body.digest,
+        reason=body.reason or "",
+    )
+    return _answer(call)
+
+
+@router.get("calls/{uuid:id}/decisions", response=schemas.or_errors(schemas.Decisions))
+def list_decisions(request: Request, id: UUID) -> HttpResponse:
+    """Oldest first. Only those on the call's current revision count."""
+    decisions = _visible(request, id).decisions.select_related("revision", "reason")
+    items = [answers.describe_decision(one) for one in decisions.order_by("created_at")]
+    return answers.respond({"items": items})
+
+
+@router.post("calls/{uuid:id}/revisions", response=A_CALL, auth=Token(Role.OPERATOR))
+def edit_call(request: Request, id: UUID, body: schemas.NewArguments) -> HttpResponse:
+    """Replace the arguments of your own pending call. Its approvals start again."""
+    call = actions.edit_call(
+        id,
+        actor=request.auth,
+        arguments=body.arguments,
+        digest=body.digest,
+        reason=body.reason or "",
+    )
+    return _answer(call)
+
+
+@router.post("calls/{uuid:id}/resolution", response=A_CALL, auth=DECIDERS)
+def resolve_call(request: Request, id: UUID, body: schemas.Resolution) -> HttpResponse:
+    """Record what became of a call whose outcome is unknown."""
+    call = actions.resolve_call(
+        id, actor=request.auth, succeeded=body.outcome == "succeeded", note=body.note or ""
+    )
+    return _answer(call)
+
+
+@router.get("calls/{uuid:id}/notes", response=schemas.or_errors(schemas.Notes))
+def list_notes(request: Request, id: UUID) -> HttpResponse:
+    """Notes and suggested changes, oldest first."""
+    notes = _visible(request, id).notes.select_related("revision", "text", "suggestion")
+    items = [answers.describe_note(note) for note in notes.order_by("created_at")]
+    return answers.respond({"items": items})
+
+
+@router.post("calls/{uuid:id}/notes", response=A_NOTE, auth=DECIDERS)
+def leave_note(request: Request, id: UUID, body: schemas.NewNote) -> HttpResponse:
+    note = actions.leave_note(id, actor=request.auth, text=body.text)
+    return answers.respond(answers.describe_note(note))
+
+
+@router.post("calls/{uuid:id}/suggestions", response=A_NOTE, auth=Token(Role.APPROVER))
+def suggest_change(request: Request, id: UUID, body: schemas.NewArguments) -> HttpResponse:
+    """Propose other arguments. Nothing changes until the requester adopts them."""
+    note = actions.suggest_change(
+        id,
+        actor=request.auth,
+        arguments=body.arguments,
+        digest=body.digest,
+        reason=body.reason or "",
+    )
+    return answers.respond(answers.describe_note(note))
+
+
+@router.post(
+    "calls/{uuid:id}/suggestions/{uuid:note}/adoption", response=A_CALL, auth=Token(Role.OPERATOR)
+)
+def adopt_suggestion(request: Request, id: UUID, note: UUID) -> HttpResponse:
+    """Make a suggestion the next revision of your own call."""
+    return _answer(actions.adopt_suggestion(id, note, actor=request.auth))
+
+
+def _visible(request: Request, call_id: UUID) -> Call:
+    call = Call.objects.visible_to(request.auth).filter(pk=call_id).only("pk").first()
+    if call is None:
+        raise NotFound("There is no such call.")
+    return call
+
+
+def _answer(call: Call) -> HttpResponse:
+    return answers.respond(answers.describe_call(call.pk))

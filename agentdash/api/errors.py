@@ -1,0 +1,81 @@
+"""Every failure as a status and one sentence in `detail`."""
+
+import json
+import logging
+import math
+from typing import Any
+
+from django.core.exceptions import RequestDataTooBig
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse
+from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.parser import Parser
+
+from agentdash import limits
+from agentdash.api.answers import respond
+from agentdash.refusals import Refusal
+from tools_app.values import clean_text
+
+logger = logging.getLogger(__name__)
+
+EXPECTED = (
+    Refusal,
+    HttpError,
+    ValidationError,
+    RequestDataTooBig,
+    OperationalError,
+    InterfaceError,
+)
+NO_TOKEN = "Send a valid token as `Authorization: Bearer TOKEN`."
+DATABASE_AWAY = "The database cannot be reached. Try again shortly."
+TOO_LARGE = f"A request can have {limits.REQUEST_BYTES:,} bytes."
+SHOWN_MISTAKES = 5
+
+
+class StrictParser(Parser):
+    def parse_body(self, request: HttpRequest) -> dict[str, Any]:
+        body = json.loads(request.body, parse_constant=_finite, parse_float=_finite)
+        if not isinstance(body, dict):
+            raise ValueError("it must be an object")
+        return body
+
+
+def explain(request: HttpRequest, error: Any) -> HttpResponse:
+    match error:
+        case Refusal(status=429):
+            return fail(429, str(error), {"Retry-After": "60"})
+        case Refusal():
+            return fail(error.status, str(error))
+        case AuthenticationError():
+            return fail(401, NO_TOKEN, {"WWW-Authenticate": "Bearer"})
+        case ValidationError():
+            return fail(422, " ".join(map(_mistake, error.errors[:SHOWN_MISTAKES])))
+        case RequestDataTooBig() | HttpError(__cause__=RequestDataTooBig()):
+            return fail(413, TOO_LARGE)
+        case HttpError(__cause__=RecursionError()):
+            return fail(422, "The body is nested too deeply.")
+        case HttpError():
+            return fail(422, f"The body cannot be read as JSON: {error.__cause__}.")
+    logger.warning("The database cannot be reached: %s", type(error).__name__)
+    return fail(503, DATABASE_AWAY, {"Retry-After": "1"})
+
+
+def fail(status: int, detail: str, headers: dict[str, str] | None = None) -> HttpResponse:
+    response = respond({"detail": clean_text(detail)}, status)
+    for name, value in (headers or {}).items():
+        response[name] = value
+    return response
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:30]} is not a finite number")
+    return number
+
+
+def _mistake(error: dict[str, Any]) -> str:
+    source, *path = error["loc"]
+    # A body's path starts with the view's own name for it.
+    field = (path[1:2] if source == "body" else path[:1]) or [source]
+    said = "There is no such field" if error["type"] == "extra_forbidden" else error["msg"]
+    return f"{str(field[0])[:60]}: {said[:300]}."

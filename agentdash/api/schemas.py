@@ -1,0 +1,168 @@
+"""What the API takes and gives. Answers are built in `answers`; a test holds them to these."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from agentdash import limits
+from agentdash.calls.models import CallState, Verdict
+from agentdash.chat.models import RunState
+
+LONGEST_WAIT_SECONDS = 3600
+PAGE_SIZE, LARGEST_PAGE = 50, 200
+
+Digest = Annotated[str, Field(description="The call's `digest`, as you saw it.")]
+Remark = Annotated[str | None, Field(description=f"Up to {limits.NOTE_CHARS:,} characters.")]
+Arguments = Annotated[dict[str, Any], Field(description="All of them, not only those that change.")]
+
+
+class Closed(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class NewRun(Closed):
+    text: str = Field(description=f"Up to {limits.MESSAGE_CHARS:,} characters.")
+    conversation: UUID | None = Field(None, description="Left out, a new one is opened.")
+    agent: str | None = Field(None, description="Left out, the first that is open to you.")
+    reference: str | None = Field(None, description="A ticket number to search for later.")
+    on_behalf_of: str | None = Field(None, description="A user who counts as requester too.")
+
+
+class NewDecision(Closed):
+    decision: Literal["approve", "reject"]
+    digest: Digest
+    reason: Remark = None
+
+
+class NewArguments(Closed):
+    arguments: Arguments
+    digest: Digest
+    reason: Remark = None
+
+
+class Resolution(Closed):
+    outcome: Literal["succeeded", "failed"]
+    note: Remark = None
+
+
+class NewNote(Closed):
+    text: str
+
+
+class Wait(BaseModel):
+    wait: float = Field(
+        0,
+        ge=0,
+        le=LONGEST_WAIT_SECONDS,
+        description="Seconds to wait, at most, for the run to be `waiting` or to end.",
+    )
+    until: Literal["ended"] | None = Field(None, description="Go on waiting through `waiting`.")
+
+
+class CallFilter(BaseModel):
+    state: CallState | Literal[""] = ""
+    tool: str = ""
+    conversation: UUID | Literal[""] = ""
+    q: str = Field("", max_length=200, description="Words in arguments, results or the request.")
+    cursor: UUID | Literal[""] = Field("", description="`next` of the page before.")
+    limit: int = Field(PAGE_SIZE, ge=1, le=LARGEST_PAGE)
+
+
+class Error(Closed):
+    detail: str
+
+
+class Call(Closed):
+    id: UUID
+    tool: str
+    state: CallState
+    arguments: dict[str, Any]
+    digest: str
+    result: str | None
+    masked: list[str] = Field(description="Sensitive arguments that a list leaves unreadable.")
+    risk: Literal["read", "write", "irreversible"]
+    revision: int
+    preview: dict[str, Any] | None
+    requirements: dict[str, Any]
+    run: UUID
+    conversation: UUID
+    agent: str
+    requester: str
+    on_behalf_of: str | None
+    created_at: datetime
+    expires_at: datetime | None
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+class CallPage(Closed):
+    items: list[Call]
+    next: str | None
+
+
+class Usage(Closed):
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    cost_usd: float | None = Field(description="Null if any step has no known price.")
+
+
+class Run(Closed):
+    id: UUID
+    conversation: UUID
+    agent: str
+    model: str | None = Field(description="Who gave the last reply; `demo` is not Claude.")
+    state: RunState
+    reason: str | None = Field(description="Why it failed, waits or is being tried again.")
+    reason_text: str | None
+    retry_at: datetime | None
+    answer: str | None
+    calls: list[Call]
+    usage: Usage
+    reference: str | None
+    created_at: datetime
+    ended_at: datetime | None
+
+
+class Decision(Closed):
+    id: UUID
+    revision: int
+    by: str
+    verdict: Verdict
+    reason: str | None
+    created_at: datetime
+
+
+class Decisions(Closed):
+    items: list[Decision]
+
+
+class Note(Closed):
+    id: UUID
+    revision: int
+    by: str
+    text: str | None
+    suggestion: dict[str, Any] | None
+    created_at: datetime
+
+
+class Notes(Closed):
+    items: list[Note]
+
+
+class Agent(Closed):
+    name: str
+    description: str
+    model: str
+    starters: list[str]
+
+
+class Agents(Closed):
+    items: list[Agent]
+
+
+def or_errors(success: type[BaseModel]) -> dict[int, type[BaseModel]]:
+    return {200: success} | dict.fromkeys((401, 403, 404, 409, 413, 422, 429, 503), Error)

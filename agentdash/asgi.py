@@ -1,0 +1,152 @@
+"""The web process: Django in a pool of threads, and an event loop that does all the waiting.
+
+Django's own ASGI handler keeps a thread and a database connection for each open stream. Here a
+request visits one thread once, and a view that has to wait returns a `Handover`.
+"""
+
+import asyncio
+import io
+import os
+import signal
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from a2wsgi.wsgi import build_environ
+from django.core.wsgi import get_wsgi_application
+from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
+from django.urls import get_resolver
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "agentdash.settings")
+django_application = get_wsgi_application()
+
+from agentdash import limits  # noqa: E402
+from agentdash.audit.keys import ensure_right_key  # noqa: E402
+from agentdash.live.handover import Client, Handover, Message, in_thread, threads  # noqa: E402
+from agentdash.live.hub import Hub  # noqa: E402
+from agentdash.refusals import Refusal  # noqa: E402
+
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+BODY_SECONDS = 120
+STALLED_DOWNLOAD_SECONDS = 120
+
+
+async def application(scope: Message, receive: Receive, send: Send) -> None:
+    if scope["type"] == "lifespan":
+        await _live(scope["state"], receive, send)
+    elif scope["type"] == "http":
+        hub = scope["state"]["hub"]
+        await _serve(scope, Client(hub, hub.position, receive, send))
+
+
+async def _live(state: dict[str, Any], receive: Receive, send: Send) -> None:
+    await receive()
+    try:
+        await in_thread(_prepare)
+    except Exception as error:
+        message = str(error) if isinstance(error, Refusal) else repr(error)
+        await send({"type": "lifespan.startup.failed", "message": message})
+        return
+    hub = state["hub"] = Hub()
+    _on_signal_to_stop(hub.begin_closing)
+    await send({"type": "lifespan.startup.complete"})
+    await receive()
+    await hub.close()
+    await send({"type": "lifespan.shutdown.complete"})
+
+
+def _prepare() -> None:
+    ensure_right_key()
+    get_resolver().check()  # This imports every view, so that the first request does not have to.
+
+
+def _on_signal_to_stop(action: Callable[[], None]) -> None:
+    """The server announces its shutdown only once every response has ended, and streams don't."""
+    if threading.current_thread() is not threading.main_thread():
+        return
+    loop = asyncio.get_running_loop()
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def handle(number: int, frame: Any) -> None:
+        loop.call_soon_threadsafe(action)
+        if callable(servers_handler := handlers[signal.Signals(number)]):
+            servers_handler(number, frame)
+
+    for number in handlers:
+        signal.signal(number, handle)
+
+
+async def _serve(scope: Message, client: Client) -> None:
+    try:
+        body = await _read_body(scope, client)
+    except (TimeoutError, ConnectionError):
+        await client.answer(JsonResponse({"detail": "The request did not arrive."}, status=408))
+        return
+    environ = _environ(scope, body)
+    loop = asyncio.get_running_loop()
+    response = await loop.run_in_executor(threads, _run_django, environ, client, loop)
+    if isinstance(response, Handover):
+        await response.serve(client)
+    elif response is not None:
+        await client.answer(response)
+
+
+async def _read_body(scope: Message, client: Client) -> bytearray:
+    """Stop just past the limit, which is enough for Django to refuse the request in its words."""
+    body = bytearray()
+    async with asyncio.timeout(BODY_SECONDS):
+        while True:
+            message = await client.receive()
+            if message["type"] == "http.disconnect":
+                raise ConnectionError
+            body += message.get("body", b"")
+            if not message.get("more_body") or len(body) > limits.REQUEST_BYTES:
+                return body
+
+
+def _environ(scope: Any, body: bytearray) -> dict[str, Any]:
+    # With an underscore, a header could pose as one that the proxy sets.
+    headers = [header for header in scope["headers"] if b"_" not in header[0]]
+    stream: Any = io.BytesIO(body)
+    plain: Any = {**scope, "headers": headers, "query_string": b""}
+    return {
+        **build_environ(plain, stream),
+        "QUERY_STRING": scope["query_string"].decode("latin-1"),
+        "CONTENT_LENGTH": str(len(body)),
+    }
+
+
+def _run_django(
+    environ: dict[str, Any], client: Client, loop: asyncio.AbstractEventLoop
+) -> HttpResponse | None:
+    response: Any = django_application(environ, lambda *_: None)  # type: ignore[arg-type]
+    try:
+        if not response.streaming:
+            return response
+        _download(response, client, loop)
+        return None
+    finally:
+        response.close()
+
+
+def _download(
+    response: StreamingHttpResponse, client: Client, loop: asyncio.AbstractEventLoop
+) -> None:
+    """Send a file as it is made, from the view's own thread, no faster than the client reads."""
+
+    def on_loop(step: Awaitable[Any]) -> Any:
+        limited = asyncio.wait_for(step, STALLED_DOWNLOAD_SECONDS)
+        return asyncio.run_coroutine_threadsafe(limited, loop).result()
+
+    async def start() -> "asyncio.Future[Message]":
+        await client.start(response)
+        return client.departure()
+
+    departure = on_loop(start())
+    for chunk in response:
+        if departure.done():
+            return
+        on_loop(client.write(chunk))
+    on_loop(client.write(b"", more=False))
