@@ -1,14 +1,12 @@
 """The key that signs the log. It lives in a file, where the database cannot reach it."""
 
-import os
 import secrets
-import tempfile
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from django.conf import settings
 
+from agentdash import home
 from agentdash.audit.models import Head, Leaf
 from agentdash.evidence.checkpoints import Checkpoint
 from agentdash.evidence.faults import Fault
@@ -41,7 +39,7 @@ def read_head() -> Head:
         return head
     if Leaf.objects.exists() and not Head.objects.exists():
         raise Fault("The log has sealed events, but its signed head was removed.")
-    _create_key()
+    home.key(key_path().name, _generate_key)
     signer = load_signer()
     empty = Head(key=str(signer.key), size=0, note=Checkpoint.sign(signer, 0, EMPTY_ROOT).note)
     Head.objects.bulk_create([empty], ignore_conflicts=True)
@@ -67,18 +65,5 @@ def key_path() -> Path:
 _parse_signer = lru_cache(maxsize=1)(Signer.parse)
 
 
-def _create_key() -> None:
-    path = key_path()
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    signer = Signer(f"agentdash/{secrets.token_hex(8)}", secrets.token_bytes(32))
-    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
-        print(signer.reveal(), file=draft, flush=True)
-        os.fsync(draft.fileno())
-        # A link appears whole, and never replaces a key that is already there.
-        with suppress(FileExistsError):
-            os.link(draft.name, path)
-    directory = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(directory)
-    finally:
-        os.close(directory)
+def _generate_key() -> str:
+    return Signer(f"agentdash/{secrets.token_hex(8)}", secrets.token_bytes(32)).reveal()

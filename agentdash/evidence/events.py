@@ -8,6 +8,9 @@ from typing import Any
 
 import orjson
 
+ERASED = "conversation.erased"
+RESTORED = "backup.restored"
+
 # What reading JSON of an unexpected shape can raise.
 MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError)
 _SALT = re.compile("[0-9a-f]{32}")
@@ -23,6 +26,11 @@ class Entry:
     call: str | None
     data: dict[str, Any]
     content: dict[str, dict[str, str]]
+
+    @property
+    def erasable_with(self) -> str | None:
+        """The conversation whose erasure takes this event's content. An erasure's reason stays."""
+        return None if self.type == ERASED else self.conversation
 
 
 def parse_event(body: str | bytes) -> Entry:

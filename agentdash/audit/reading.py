@@ -1,0 +1,55 @@
+"""Reading the log in bulk, for verification and export, within a bounded amount of memory."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from django.db import connection, transaction
+
+# Longer texts are fetched one at a time.
+SHORT_TEXT_BYTES = 8192
+
+_CONTENT = """
+SELECT id::text, conversation_id::text, salt, text IS NULL,
+    CASE WHEN octet_length(text) <= %s THEN text END
+FROM audit_content WHERE id = ANY (%s::uuid[])
+"""
+
+
+class Piece(NamedTuple):
+    id: str
+    conversation: str | None
+    salt: str | None
+    erased: bool
+    short_text: str | None
+
+    def read_text(self) -> str | None:
+        if self.erased or self.short_text is not None:
+            return self.short_text
+        [(text,)] = fetch("SELECT text FROM audit_content WHERE id = %s::uuid", [self.id])
+        return text
+
+
+@contextmanager
+def snapshot() -> Iterator[None]:
+    """Every query inside sees the same moment, so that writers cause no false alarm."""
+    with transaction.atomic(durable=True), connection.cursor() as cursor:
+        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        cursor.execute("SET LOCAL plan_cache_mode = force_custom_plan")
+        cursor.execute("SET LOCAL jit = off")
+        yield
+
+
+def read_content(ids: Collection[str]) -> dict[str, Piece]:
+    return {row[0]: Piece(*row) for row in fetch(_CONTENT, [SHORT_TEXT_BYTES, uuid_array(ids)])}
+
+
+def fetch(sql: str, params: Sequence[Any] = ()) -> list[Any]:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, params)
+        return cursor.fetchall()
+
+
+def uuid_array(ids: Collection[str]) -> str:
+    """An array literal, which is many times cheaper than a list that the driver adapts."""
+    return "{" + ",".join(ids) + "}"

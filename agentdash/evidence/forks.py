@@ -1,0 +1,28 @@
+"""What to say when a log does not extend a checkpoint that someone kept."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from agentdash.evidence.checkpoints import Checkpoint
+from agentdash.evidence.faults import Fault
+
+
+def describe_fork(kept: Checkpoint, size: int, restores: Iterable[tuple[int, datetime]]) -> Fault:
+    """`restores` are the numbers and times of `backup.restored` events, which excuse nothing."""
+    if size < kept.size:
+        message = (
+            f"The log was rolled back: it ends at event {size}, "
+            f"and a kept checkpoint has {kept.size} events."
+        )
+    else:
+        message = (
+            f"The log was rewritten: its first {kept.size} events "
+            "are not those of the kept checkpoint."
+        )
+    if earlier := [(number, at) for number, at in restores if number <= kept.size]:
+        number, at = max(earlier)
+        message += (
+            f" Event {number} records a restore from a backup on {at:%Y-%m-%d at %H:%M} UTC, "
+            "which may explain this. What the log held after that backup is missing from it."
+        )
+    return Fault(message)

@@ -1,0 +1,138 @@
+"""Export evidence bundles, which `agentdash.evidence.bundles` verifies."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from datetime import datetime
+from hashlib import sha256
+
+import orjson
+from django.db.models import Max, Min, QuerySet
+from django.utils.translation import gettext as _
+
+from agentdash.accounts.models import Role, User
+from agentdash.audit import keys, sealer, tree
+from agentdash.audit.catalogue import EventType
+from agentdash.audit.changes import change
+from agentdash.audit.disclosure import Record, Walk
+from agentdash.audit.models import Event, Leaf
+from agentdash.audit.reading import snapshot
+from agentdash.calls.models import Call
+from agentdash.evidence.bundles import FORMAT, signed_text
+from agentdash.evidence.checkpoints import Checkpoint
+from agentdash.evidence.events import Entry
+from agentdash.evidence.scratch import Scratch
+from agentdash.refusals import Invalid, NotAllowed
+
+CHUNK_BYTES = 1 << 18
+
+
+def export_bundle(
+    *,
+    actor: User | None,
+    period: tuple[datetime, datetime] | None = None,
+    calls: QuerySet[Call] | None = None,
+    description: str = "",
+    content: bool = True,
+    kept: Sequence[Checkpoint] = (),
+) -> Iterator[bytes]:
+    """Record the export and return the bundle of a period, of some calls or of the whole log.
+
+    The bundle will prove that it extends the `kept` checkpoints. No transaction stays open
+    between its chunks.
+    """
+    if actor is not None and not actor.has_role(Role.AUDITOR):
+        raise NotAllowed(_("Only auditors can export the log."))
+    if period and calls is not None:
+        raise Invalid(_("A bundle holds a period or some calls, not both."))
+    if period and period[0] >= period[1]:
+        raise Invalid(_("The period ends before it begins."))
+    keys.ensure_right_key()
+    scope: Record = {"scope": "log" if calls is None else "calls", "content": content}
+    if period:
+        scope |= {"scope": "period", "from": period[0], "until": period[1]}
+    with change() as tx:
+        # The description stays out of the log: a search term may be the name of a person.
+        tx.record(EventType.AUDIT_EXPORTED, actor=actor, data={"format": "bundle", **scope})
+    sealer.seal_all()
+    header = {
+        "format": FORMAT,
+        "key": keys.public_key(),
+        "exported_at": tx.now,
+        "exported_by": actor and actor.username,
+        "description": description,
+        **scope,
+    }
+    return _sign(_records(header, period, calls, sorted({each.size for each in kept})))
+
+
+def _sign(records: Iterable[Record]) -> Iterator[bytes]:
+    digest, chunk = sha256(), bytearray()
+    for record in records:
+        chunk += orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
+        if len(chunk) >= CHUNK_BYTES:
+            digest.update(chunk)
+            yield bytes(chunk)
+            chunk.clear()
+    digest.update(chunk)
+    signature = keys.load_signer().sign(signed_text(digest.hexdigest()))
+    yield bytes(chunk) + orjson.dumps({"signature": signature}) + b"\n"
+
+
+def _records(
+    header: Record,
+    period: tuple[datetime, datetime] | None,
+    calls: QuerySet[Call] | None,
+    cuts: Sequence[int],
+) -> Iterator[Record]:
+    with closing(Scratch()) as chosen:
+        with snapshot():
+            size = tree.latest_checkpoint().size
+            unbroken = _choose(chosen, size, period, calls)
+        if calls is None:
+            header |= {"first": unbroken.start, "last": unbroken.stop - 1}
+        yield header
+
+        def shows_content(entry: Entry) -> bool:
+            return header["content"] and (not period or period[0] <= entry.at < period[1])
+
+        walk = Walk(cuts, shows_content)
+        yield from walk.disclose(chosen)
+        yield from walk.disclose(unbroken)
+        # The checkpoint comes last, so that it covers any erasure that happened meanwhile.
+        checkpoint = tree.latest_checkpoint()
+        yield from walk.finish(checkpoint.size)
+        yield {"checkpoint": checkpoint.note}
+
+
+def _choose(
+    chosen: Scratch,
+    size: int,
+    period: tuple[datetime, datetime] | None,
+    calls: QuerySet[Call] | None,
+) -> range:
+    """Put the numbers of single events in `chosen`. Returns the unbroken run that follows them."""
+    leaves = Leaf.objects.all()
+    if calls is not None:
+        unbroken = range(0)
+        ids = calls.values("pk") if calls.query.is_sliced else calls.order_by().values("pk")
+    elif period:
+        unbroken = _span(*period, size)
+        # The controls need each call from its request on.
+        inside = Event.objects.filter(leaf__position__range=(unbroken[0] - 1, unbroken[-1] - 1))
+        ids, leaves = inside.values("call_id"), leaves.filter(position__lt=unbroken[0] - 1)
+    else:
+        return range(1, size + 1)
+    positions = leaves.filter(event__call_id__in=ids).values_list("position", flat=True)
+    chosen.add_numbers(position + 1 for position in positions.iterator(10_000))
+    return unbroken
+
+
+def _span(start: datetime, end: datetime, size: int) -> range:
+    """The numbers from the event before a period to the event after it."""
+    inside = Leaf.objects.filter(event__at__gte=start, event__at__lt=end)
+    edges = inside.aggregate(first=Min("position") + 1, last=Max("position") + 1)
+    if edges["first"] is None:
+        before = Leaf.objects.filter(event__at__lt=start).order_by("event__at", "position").last()
+        last = before.number if before else 0
+        edges = {"first": last + 1, "last": last}
+    return range(max(edges["first"] - 1, 1), min(edges["last"] + 1, size) + 1)

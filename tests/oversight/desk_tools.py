@@ -1,0 +1,27 @@
+from agentdash import tool
+from tools_app.definition import Context, OutcomeUnknown, Preview
+
+orders = {"status": "paid"}
+
+
+@tool(risk="read")
+def find(customer: str) -> str:
+    """Find a customer."""
+    return f"{customer} lives in Bandung. " * (400 if customer.endswith("!") else 1)
+
+
+@tool(
+    preview=lambda customer, amount: Preview(f"Refund {customer}", facts=dict(orders)),
+    sensitive=["customer"],
+)
+def refund(ctx: Context, customer: str, amount: int) -> str:
+    """Refund a customer."""
+    if amount == 13:
+        raise OutcomeUnknown(f"The line broke while refunding {customer}.")
+    return f"Refunded {customer}."
+
+
+@tool(confirm="requester")
+def email(customer: str) -> str:
+    """Write to a customer."""
+    return f"Wrote to {customer}."
