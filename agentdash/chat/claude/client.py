@@ -1,6 +1,7 @@
 """Send requests. All of a process's streams share one event loop, where each can be cancelled."""
 
 import asyncio
+import atexit
 import json
 import threading
 from collections.abc import Callable
@@ -107,10 +108,17 @@ def _client(provider: str) -> Any:
         # The SDK would sleep through a retry-after of hours. A run waits in Postgres instead.
         "max_retries": 0,
         "timeout": anthropic.Timeout(SILENCE_SECONDS, connect=10),
-        "http_client": anthropic.DefaultAioHttpClient(),
+        "http_client": _connections(),
         "open_telemetry": False,
     }
     if provider == DEMO:
         url = import_string(settings.DEMO_MODEL)()
         return anthropic.AsyncAnthropic(api_key="offline-demo-model", base_url=url, **options)
     return CLIENTS[provider](**options)
+
+
+@cache
+def _connections() -> Any:
+    pool = anthropic.DefaultAioHttpClient()
+    atexit.register(lambda: asyncio.run_coroutine_threadsafe(pool.aclose(), _loop).result())
+    return pool

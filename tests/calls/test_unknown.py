@@ -1,0 +1,128 @@
+"""Calls that may have taken effect."""
+
+import pytest
+
+from agentdash.calls import actions
+from agentdash.calls.models import Call
+from agentdash.chat import claims
+from agentdash.chat.actions import stop_run
+from agentdash.refusals import Conflict, NotAllowed
+from tests.harness import bank
+from tests.harness.model import use
+from tests.harness.waiting import eventually
+
+CANCEL = use("cancel", order="B-20")
+
+
+def inside_the_tool(desk, abe, *later):
+    desk.books.troubles = ["hang"]
+    run = desk.ask([CANCEL], *later)
+    call = desk.decide(desk.calls(run)[0], abe)
+    worker = desk.drive_in_background(run)
+    assert desk.books.entered.acquire(timeout=10)
+    return run, call, worker
+
+
+def test_f12_a_call_whose_worker_was_lost_waits_for_a_person(desk, olga, abe):
+    run, call, _ = inside_the_tool(desk, abe)
+    desk.lose_worker(run)
+    run = desk.work(run)
+    assert (run.state, run.reason, desk.states(run)) == ("waiting", "unknown_outcome", ["unknown"])
+    assert list(Call.objects.awaiting(abe)) == [call]
+
+    with pytest.raises(NotAllowed):
+        actions.resolve_call(call.pk, actor=olga, succeeded=True)
+    actions.resolve_call(call.pk, actor=abe, succeeded=True, note="It is in the statement")
+    with pytest.raises(Conflict):
+        actions.resolve_call(call.pk, actor=abe, succeeded=False)
+    assert desk.work(run).state == "done"
+    assert "It is in the statement" in desk.results_sent()[0]["content"]
+    assert len(desk.books.effects) == 1
+
+
+def test_a_heartbeat_keeps_the_lease(desk, abe):
+    run, _, _ = inside_the_tool(desk, abe)
+    claims.beat()
+    desk.lose_worker(run)
+    assert desk.states(run) == ["running"]
+
+
+def test_f13_a_second_delivery_does_nothing_and_a_lost_claim_writes_only_a_late_result(desk, abe):
+    run, call, worker = inside_the_tool(desk, abe)
+    requests = desk.model.stats()["requests"]
+    desk.drive(run)
+    desk.lose_worker(run)
+    actions.resolve_call(call.pk, actor=abe, succeeded=False)
+    desk.books.release.set()
+    worker.join()
+
+    call = desk.reload(call)
+    assert (call.state, call.late_result.text, call.is_contradicted) == (
+        "failed",
+        "cancelled",
+        True,
+    )
+    assert "recorded that it failed" in call.report.text
+    assert desk.events(call)[-1] == "call.returned_late"
+    assert (desk.model.stats()["requests"], len(desk.books.effects)) == (requests, 1)
+
+
+def test_an_unknown_call_stays_in_the_queue_after_stop(desk, olga, abe):
+    run, call, _ = inside_the_tool(desk, abe)
+    stop_run(run.pk, actor=olga)
+    desk.lose_worker(run)
+    assert list(Call.objects.awaiting(abe)) == [call]
+    desk.ask("Next.", after=run)
+    told = desk.results_sent()
+
+    actions.resolve_call(call.pk, actor=abe, succeeded=True)
+    desk.ask("And again.", after=run)
+    assert desk.results_sent() == told
+
+
+@pytest.mark.parametrize(
+    ("asked", "troubles", "state", "entries"),
+    [
+        (use("stock", sku="A"), 2, "succeeded", 3),
+        (use("stock", sku="A"), 9, "failed", 3),
+        (use("set_price", price=1), 9, "unknown", 3),
+        (use("tag", order="A"), 9, "unknown", 1),
+    ],
+)
+def test_f14_only_reads_and_idempotent_writes_are_repeated(desk, asked, troubles, state, entries):
+    desk.books.troubles = [bank.no_answer() for _ in range(troubles)]
+    assert (desk.states(desk.ask([asked])), len(desk.books.effects)) == ([state], entries)
+
+
+def test_a_failure_after_a_lost_attempt_is_still_unknown(desk):
+    desk.books.troubles = [bank.no_answer(), ConnectionRefusedError()]
+    assert desk.states(desk.ask([use("set_price", price=1)])) == ["unknown"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "state"), [(use("stock", sku="A"), "failed"), (use("tag", order="A"), "unknown")]
+)
+def test_f14_every_call_has_a_deadline(desk, asked, state):
+    desk.configure(f"[tools.{asked['name']}]\ntimeout_seconds = 0.1")
+    desk.books.troubles = ["hang"]
+    (call,) = desk.calls(desk.ask([asked]))
+    assert call.state == state
+    assert "deadline" in call.result.text
+
+    desk.books.release.set()
+    eventually(lambda: desk.reload(call).late_outcome == "succeeded")
+    assert desk.reload(call).state == state
+
+
+@pytest.mark.parametrize(("succeeded", "same_key"), [(False, True), (True, False)])
+def test_asking_again_carries_the_key_unless_the_call_succeeded(desk, abe, succeeded, same_key):
+    desk.books.troubles = [bank.no_answer()]
+    tag = use("tag", order="A")
+    run = desk.ask([tag], [tag])
+    actions.resolve_call(desk.calls(run)[0].pk, actor=abe, succeeded=succeeded)
+    desk.work(run)
+    desk.ask([tag], after=run)
+
+    first, second, third = desk.books.keys
+    assert (first == second) is same_key
+    assert third != second

@@ -1,0 +1,165 @@
+"""The real loop in the test's own process, so that a test can stop between any two moves."""
+
+import threading
+from datetime import timedelta
+from functools import cache
+
+import pytest
+from django.db import connection
+from django.utils import timezone
+
+from tests.harness import bank
+from tests.harness.model import script, serve_model
+
+BANK = """
+modules = ["tests.harness.bank"]
+
+[agents.support]
+system = "You help the staff of a shop."
+tools = ["stock", "meet", "odd", "tag", "set_price", "refund", "cancel"]
+"""
+
+
+class Desk:
+    """Sends as an operator, works as a worker, and decides as an approver."""
+
+    def __init__(self, model, operator, directory, exit_stack):
+        self.model, self.operator = model, operator
+        self.directory, self.exit_stack = directory, exit_stack
+        self.books = bank.reset()
+        self.threads = []
+        self.refused_before = model.stats()["bad_requests"]
+
+    def configure(self, more="", *, base=BANK, activate=True):
+        """Hold this configuration from now on. `more` continues the agent's table."""
+        from agentdash import config
+        from agentdash.config import actions
+
+        path = self.directory / "agentdash.toml"
+        path.write_text(f"{base}\n{more}")
+        loaded = config.load(path)
+        self.exit_stack.enter_context(config.use(loaded))
+        if activate:
+            actions.activate(loaded, actor=None)
+
+    def start(self, *replies, after=None, actor=None, **options):
+        """Send a message that scripts these replies, in the conversation of the run `after`."""
+        from agentdash.chat.actions import start_run
+
+        text = script(*replies, text=f"Message {timezone.now().timestamp()}.")
+        conversation = after and after.conversation_id
+        actor = actor or self.operator
+        return start_run(text, actor=actor, conversation_id=conversation, **options)
+
+    def ask(self, *replies, **options):
+        return self.work(self.start(*replies, **options))
+
+    def drive(self, run):
+        """Deliver one task."""
+        from agentdash.chat import loop
+
+        loop.drive(run.pk)
+        return self.reload(run)
+
+    def work(self, run):
+        """Drive the run until it rests, skipping any wait before a retry."""
+        while (run := self.reload(run)).state == "queued":
+            type(run).objects.filter(pk=run.pk).update(retry_at=None)
+            self.drive(run)
+        return run
+
+    def drive_in_background(self, run):
+        from agentdash.chat import loop
+
+        thread = threading.Thread(target=loop.drive, args=[run.pk], daemon=True)
+        thread.start()
+        self.threads.append(thread)
+        return thread
+
+    def lose_worker(self, run):
+        """Let the run's lease run out, and sweep."""
+        from agentdash.chat import sweep
+
+        long_ago = timezone.now() - timedelta(minutes=1)
+        type(run).objects.filter(pk=run.pk).update(claimed_at=long_ago)
+        sweep.sweep()
+
+    def calls(self, run):
+        from agentdash.calls.models import Call
+
+        return list(Call.objects.filter(run_id=run.pk).order_by("step", "position"))
+
+    def states(self, run):
+        return [call.state for call in self.calls(run)]
+
+    def decide(self, call, actor, approve=True, reason=""):
+        from agentdash.calls.actions import decide_call
+
+        digest = self.reload(call).revision.digest
+        return decide_call(call.pk, actor=actor, approve=approve, digest=digest, reason=reason)
+
+    def events(self, call):
+        from agentdash.audit.models import Event
+
+        events = Event.objects.filter(call_id=call.pk).order_by("pk")
+        return list(events.values_list("type", flat=True))
+
+    def results_sent(self):
+        """The newest tool results that the model was sent."""
+        messages = self.model.requests()[-1]["messages"]
+        return next(
+            message["content"]
+            for message in reversed(messages)
+            if message["content"][0]["type"] == "tool_result"
+        )
+
+    def refused_requests(self):
+        return self.model.stats()["bad_request_messages"][self.refused_before :]
+
+    @staticmethod
+    def reload(row):
+        return type(row).objects.get(pk=row.pk)
+
+    def close(self):
+        self.books.release.set()
+        for thread in self.threads:
+            thread.join(10)
+        connection.close()
+
+
+@pytest.fixture(scope="session")
+def shared_model():
+    with serve_model() as served:
+        yield served
+
+
+@pytest.fixture
+def use_model(monkeypatch):
+    """Point the process's Claude client at a model."""
+    from agentdash.chat.claude import client
+
+    def use(model):
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
+        monkeypatch.setattr(client, "_client", _clients_for(model.url))
+
+    return use
+
+
+@cache
+def _clients_for(url):
+    from agentdash.chat.claude import client
+
+    return cache(client._client.__wrapped__)
+
+
+@pytest.fixture
+def desk(db, olga, shared_model, use_model, tmp_path):
+    from contextlib import ExitStack
+
+    use_model(shared_model)
+    with ExitStack() as exit_stack:
+        desk = Desk(shared_model, olga, tmp_path, exit_stack)
+        desk.configure()
+        yield desk
+        desk.close()
+    assert desk.refused_requests() == []
