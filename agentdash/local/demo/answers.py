@@ -1,0 +1,130 @@
+"""Put tool results into words. Every figure comes from a result."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from agentdash.calls import reports
+from agentdash.local.demo.phrases import EXAMPLES, Voice
+from agentdash.local.demo.plans import CHANGING, Call, Result, Unclear
+from tools_app.shop.money import rupiah
+
+QUOTED_CHARS = 1500
+MOST_NAMED = 12
+MONEY = ("harga", "ongkir", "jumlah", "saldo", "total")
+LOOK_UPS = {"cek_stok_produk", "hitung_ongkir", "cari_pesanan", "query_toko", "calculate"}
+EDITED = re.compile(r"A person edited the arguments.*?\n\nResult:\n", re.S)
+REJECTED = re.compile(re.sub(r"\\{(\w+)\\}", r"(?P<\1>.*?)", re.escape(reports.REJECTED)), re.S)
+
+
+def announce(calls: list[Call], voice: Voice) -> str:
+    tools = dict.fromkeys(call.tool for call in calls).keys()
+    for phrase, kind in (("looking", LOOK_UPS), ("asking", CHANGING), ("drawing", {"chart"})):
+        if tools <= kind:
+            return voice.say(phrase)
+    return voice.say("calling", tools=_names(tools))
+
+
+def explain(unclear: Unclear, offered: Collection[str], voice: Voice) -> str:
+    paragraphs = [voice.say(unclear.phrase, **unclear.values)]
+    if unclear.phrase in ("not_understood", "no_such_tool") and offered:
+        examples = [pair[voice.indonesian] for tool, pair in EXAMPLES.items() if tool in offered]
+        if examples:
+            paragraphs += [voice.say("try"), "\n".join(f"- {example}" for example in examples)]
+        paragraphs.append(voice.say("any_tool", tools=_names(sorted(offered))))
+    return "\n\n".join(paragraphs)
+
+
+def describe(results: list[Result], voice: Voice) -> Iterator[str]:
+    for result in results:
+        if EDITED.match(result.text):
+            yield voice.say("edited", tool=result.call.tool)
+        yield _failure(result, voice) if result.is_error else _success(result, voice)
+    match [data_of(result).get("ongkir") for result in results]:
+        case [int(one), int(other)] if one != other:
+            yield voice.say("difference", amount=rupiah(abs(one - other)))
+
+
+def data_of(result: Result) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if not result.is_error and isinstance(data := json.loads(_body(result)), dict):
+            return data
+    return {}
+
+
+def _failure(result: Result, voice: Voice) -> str:
+    text, tool = _body(result), result.call.tool
+    if rejection := REJECTED.fullmatch(text):
+        return voice.say("rejected", tool=tool, **_shown(rejection.groupdict()))
+    if text == reports.EXPIRED:
+        return voice.say("expired", tool=tool)
+    return voice.say("error", tool=tool, text=_plain(text[:QUOTED_CHARS]))
+
+
+def _success(result: Result, voice: Voice) -> str:
+    # Someone else's tool may have one of the shop's names and another shape.
+    with suppress(LookupError, TypeError, ValueError):
+        return _shop_sentence(result, data_of(result), voice)
+    text = _body(result)
+    quoted = text[:QUOTED_CHARS]
+    fence = "```" + "`" * max(map(len, re.findall("`+", quoted)), default=0)
+    parts = [voice.say("returned", tool=result.call.tool), f"{fence}\n{quoted}\n{fence}"]
+    return "\n\n".join(parts if quoted == text else [*parts, voice.say("cut")])
+
+
+def _shop_sentence(result: Result, data: dict[str, Any], voice: Voice) -> str:
+    match result.call.tool:
+        case "cek_stok_produk":
+            sentence = voice.say("in_stock" if data["stok"] else "sold_out", **_shown(data))
+            return sentence.replace("**1 units**", "**1 unit**")
+        case "hitung_ongkir":
+            kilograms = f"{Decimal(data['berat_gram']) / 1000:f} kg"
+            weight = kilograms.replace(".", ",") if voice.indonesian else kilograms
+            return voice.say("hitung_ongkir", **_shown(data), berat=weight)
+        case "cari_pesanan" if len(data["rows"]) == 1:
+            order = dict(zip(data["columns"], data["rows"][0], strict=True))
+            return voice.say("one_order", **_shown(order))
+        case "cari_pesanan" | "query_toko":
+            return _table_sentence(data, voice)
+        case tool if tool in CHANGING or tool == "calculate" or "chart" in data:
+            return voice.say(tool, **_shown(data))
+    raise LookupError
+
+
+def _table_sentence(table: dict[str, Any], voice: Voice) -> str:
+    rows = table["rows"]
+    if not rows:
+        return voice.say("no_rows")
+    if table["columns"][1:] in (["sales"], ["penjualan"]) and not table["truncated"]:
+        ranked = sorted(rows, key=lambda row: row[1])
+        (bottom, least), (top, most) = ranked[0], ranked[-1]
+        money = {"most": most, "least": least, "sum": sum(row[1] for row in rows)}
+        names = _shown({"top": top, "bottom": bottom})
+        return voice.say("ranking", **names, **{key: rupiah(value) for key, value in money.items()})
+    first = ", ".join(_plain(str(row[0])) for row in rows[:5])
+    sentence = voice.say("rows", count=len(rows), first=first)
+    return f"{sentence} {voice.say('more_rows')}" if table["truncated"] else sentence
+
+
+def _body(result: Result) -> str:
+    edit = EDITED.match(result.text)
+    return result.text[edit.end() :] if edit else result.text
+
+
+def _shown(data: dict[str, Any]) -> dict[str, str]:
+    return {
+        key: rupiah(value) if key in MONEY else _plain(str(value)) for key, value in data.items()
+    }
+
+
+def _plain(text: str) -> str:
+    """Markdown that shows as exactly this text, on one line."""
+    return re.sub(r"[\\`*\[\]<~]|&(?=\S+;)|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
+
+
+def _names(tools: Iterable[str]) -> str:
+    names = [f"`{tool}`" for tool in tools]
+    return ", ".join(names[:MOST_NAMED]) + (", …" if len(names) > MOST_NAMED else "")

@@ -1,0 +1,87 @@
+"""Choose the next reply. The model keeps no state: it replays its plan over the results so far."""
+
+from collections.abc import Collection, Generator
+from typing import Any, NamedTuple
+
+from agentdash.local.demo import answers, understanding
+from agentdash.local.demo.phrases import Voice
+from agentdash.local.demo.plans import Call, Plan, Result, Unclear, call
+
+Message = dict[str, Any]
+
+
+class Reply(NamedTuple):
+    text: str
+    calls: list[Call]
+
+
+def reply_to(messages: list[Message], offered: Collection[str]) -> Reply:
+    question, rounds = _current_turn(messages)
+    voice = Voice.of(question)
+    try:
+        plan = understanding.plan_for(question, offered, voice)
+    except Unclear as unclear:
+        return Reply(answers.explain(unclear, offered, voice), [])
+
+    steps = _carry_out(plan, voice, can_chart="chart" in offered)
+    calls = next(steps)
+    try:
+        for blocks in rounds:
+            calls = steps.send([*map(_result, calls, blocks)])
+    except StopIteration as finished:
+        return Reply(finished.value, [])
+    return Reply(answers.announce(calls, voice), calls)
+
+
+def _carry_out(
+    plan: Plan, voice: Voice, *, can_chart: bool
+) -> Generator[list[Call], list[Result], str]:
+    """Yields each step's calls, is sent their results, and returns the answer."""
+    results = yield plan.calls
+    closing = []
+    if plan.then and _condition_holds(plan, results):
+        results += yield list(plan.then)
+    elif plan.then:
+        closing.append(voice.say("condition_failed"))
+    charts = [chart for result in results if (chart := _chart_of(result))]
+    if charts and can_chart:
+        results += yield charts
+    return "\n\n".join([*answers.describe(results, voice), *closing])
+
+
+def _condition_holds(plan: Plan, results: list[Result]) -> bool:
+    found = [answers.data_of(r).get("stok") for r in results if r.call.tool == "cek_stok_produk"]
+    wanted = plan.only_if == "in_stock"
+    return all(isinstance(stock, int) and (stock > 0) == wanted for stock in found)
+
+
+def _chart_of(result: Result) -> Call | None:
+    table = answers.data_of(result)
+    if not (result.call.chart and table.get("rows")):
+        return None
+    kind, title = result.call.chart
+    labels, values = zip(*table["rows"], strict=True)
+    series = [{"name": table["columns"][1], "values": values}]
+    return call("chart", type=kind, title=title, labels=labels, series=series)
+
+
+def _current_turn(messages: list[Message]) -> tuple[str, list[list[Message]]]:
+    """The operator's last words, and each step's tool results since."""
+    rounds: list[list[Message]] = []
+    for message in reversed(messages):
+        if message["role"] != "user":
+            continue
+        if words := _text(message["content"]):
+            return words, rounds
+        rounds.insert(0, message["content"])
+    return "", []
+
+
+def _result(asked: Call, block: Message) -> Result:
+    return Result(asked, _text(block.get("content", "")), block.get("is_error", False))
+
+
+def _text(content: str | list[Message]) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(block["text"] for block in content if block["type"] == "text")
