@@ -1,9 +1,13 @@
+import pytest
 from django.conf import settings
+
+pytest.register_assert_rewrite("tests.harness")
 
 pytest_plugins = [
     "tests.harness.browser",
     "tests.harness.cast",
     "tests.harness.database",
+    "tests.harness.desk",
     "tests.harness.model",
     "tests.harness.stack",
 ]

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -9,22 +10,13 @@ import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import get_commands, load_command_class
 from django.db import OperationalError, ProgrammingError
-from psycopg.errors import UndefinedColumn, UndefinedTable
+from psycopg.errors import InsufficientPrivilege, UndefinedColumn, UndefinedTable
 
-from agentdash.local import services
+from agentdash.local import sample, services
 from agentdash.refusals import Refusal
 
-# These open what they need by themselves, or need nothing.
-SELF_SUFFICIENT = {
-    "up",
-    "migrate",
-    "web",
-    "worker",
-    "init",
-    "check",
-    "makemessages",
-    "compilemessages",
-}
+OPEN_THEIR_OWN = {"up", "migrate", "web", "worker"}
+NEED_NONE = {"init", "check", "makemessages", "compilemessages"}
 
 
 def exists(name: str) -> bool:
@@ -34,8 +26,13 @@ def exists(name: str) -> bool:
 
 def run(name: str, arguments: list[str]) -> None:
     command = load_command_class(get_commands()[name], name)
+    # Parsed here first, so that help and usage errors start no server.
+    parser = command.create_parser("agentdash", name)
+    parser.called_from_command_line = True
+    options = parser.parse_args(arguments)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with services.in_use() if _needs_servers(name, arguments) else nullcontext():
+    sample.export_shop_urls()
+    with services.in_use() if _needs_servers(name, options) else nullcontext():
         command.run_from_argv(["agentdash", name, *arguments])
 
 
@@ -45,15 +42,18 @@ def plain_errors() -> Iterator[None]:
         yield
     except (Refusal, ImproperlyConfigured) as error:
         sys.exit(str(error))
-    except OperationalError as error:
-        sys.exit(str(services.unreachable(error)))
-    except ProgrammingError as error:
+    except PermissionError as error:
+        sys.exit(f"This user is not permitted to use {error.filename or 'a file that it needs'}.")
+    except (OperationalError, ProgrammingError) as error:
         if isinstance(error.__cause__, UndefinedTable | UndefinedColumn):
             sys.exit(services.NOT_MIGRATED)
+        if isinstance(error, OperationalError) or isinstance(
+            error.__cause__, InsufficientPrivilege
+        ):
+            sys.exit(str(services.unusable(error)))
         raise
 
 
-def _needs_servers(name: str, arguments: list[str]) -> bool:
-    if name in SELF_SUFFICIENT or not arguments or {"-h", "--help"} & set(arguments):
-        return name not in SELF_SUFFICIENT and not arguments
-    return True
+def _needs_servers(name: str, options: Namespace) -> bool:
+    verifies_a_bundle = name == "audit" and options.action == "verify" and options.file
+    return not (name in OPEN_THEIR_OWN or name in NEED_NONE or verifies_a_bundle)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import psycopg
+import redis
+from django.conf import settings
 from django.db import connection
 
 from agentdash import environment, home
@@ -29,12 +31,26 @@ def in_use(*, tied: bool = False) -> Iterator[list[Server]]:
     with ExitStack() as stack:
         for server in servers:
             stack.enter_context(server.in_use())
-        stack.callback(connection.close_pool)
+        stack.callback(close_pool)
         _reach_database()
         yield servers
 
 
-def unreachable(error: Exception) -> Refusal:
+def close_pool() -> None:
+    connection.close()
+    connection.close_pool()  # type: ignore[attr-defined]
+
+
+def reach_redis() -> None:
+    try:
+        with redis.Redis.from_url(settings.REDIS_URL, socket_timeout=5, retry=None) as client:
+            client.ping()
+    except redis.RedisError as error:
+        cause = str(error).rstrip(".")
+        raise Refusal(f"Cannot use Redis ({cause}): check AGENTDASH_REDIS_URL.") from error
+
+
+def unusable(error: Exception) -> Refusal:
     cause = str(error).strip().partition("\n")[0].removeprefix("connection failed: ")
     return Refusal(f"Cannot use the database ({cause}): check AGENTDASH_DATABASE_URL.")
 
@@ -44,4 +60,4 @@ def _reach_database() -> None:
     try:
         psycopg.connect(**connection.get_connection_params()).close()
     except psycopg.Error as error:
-        raise unreachable(error) from error
+        raise unusable(error) from error

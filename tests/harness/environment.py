@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-INHERITED = ("ANTHROPIC_", "AGENTDASH_", "PG")
+INHERITED = ("ANTHROPIC_", "AGENTDASH_", "PG", "PYTHONDONTWRITEBYTECODE")
 
 for name in list(os.environ):
     if name.startswith(INHERITED) and not name.startswith("AGENTDASH_TEST_"):

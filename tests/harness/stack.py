@@ -163,7 +163,7 @@ class Stack:
 
     def add_worker(self, *, wait=True, env=None):
         name = f"worker{len(self.workers)}"
-        part = Part(self, name, ["worker"], is_ready=lambda _: self._has_worker(), env=env)
+        part = Part(self, name, ["worker"], is_ready=lambda _: self._has_worker(part), env=env)
         self.workers.append(part)
         return part.start(wait=wait)
 
@@ -212,8 +212,8 @@ class Stack:
         assert result.returncode == 0 or not check, result.stdout + result.stderr
         return result
 
-    def _has_worker(self):
-        return self.sql("SELECT 1 FROM chat_worker")
+    def _has_worker(self, part):
+        return self.sql("SELECT 1 FROM chat_worker WHERE name LIKE %s", [f"%:{part.pid}"])
 
 
 # Without verify=False each client would spend its first milliseconds loading certificates.

@@ -1,0 +1,20 @@
+from typing import Any
+
+from django.conf import settings
+
+from agentdash.cli import COMMANDS
+from agentdash.local import deployment, services
+from agentdash.local.management.base import PlainCommand
+
+
+class Command(PlainCommand):
+    help = COMMANDS["migrate"]
+
+    def handle(self, **options: Any) -> None:
+        deployment.require_config_file("migrate")
+        with services.in_use():
+            applied = deployment.migrate()
+        self.stdout.write(
+            f"The database is up to date (migrations applied: {applied}), "
+            f"and {settings.CONFIG_FILE} is the active configuration."
+        )

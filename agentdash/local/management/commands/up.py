@@ -1,0 +1,18 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from agentdash.cli import COMMANDS
+from agentdash.local import ports
+from agentdash.local.management.base import PlainCommand
+from agentdash.local.up import run_everything
+
+
+class Command(PlainCommand):
+    help = COMMANDS["up"]
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        ports.add_port_option(parser)
+
+    def handle(self, *, port: int, **options: Any) -> None:
+        run_everything(port)
