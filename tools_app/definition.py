@@ -24,10 +24,6 @@ class InvalidArguments(ToolError):
     """The arguments do not fit the tool's schema."""
 
 
-class Interrupted(ToolError):
-    """A read got no answer. Trying again is safe and may work."""
-
-
 class DefinitionError(ValueError):
     """A tool cannot be used as it is defined. The message says what to change."""
 
@@ -112,10 +108,6 @@ class Tool(ABC):
     @property
     def argument_names(self) -> list[str]:
         return list(self.input_schema.get("properties", ()))
-
-    def lost(self, reason: str) -> Exception:
-        """What to raise when a request went out and no answer came."""
-        return Interrupted(reason) if self.risk is Risk.READ else OutcomeUnknown(reason)
 
     def definition(self) -> dict[str, Any]:
         """Everything that an approval of this tool depends on. It holds no secret."""

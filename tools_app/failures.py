@@ -13,38 +13,48 @@ NEVER_SENT = {
     "ConnectTimeout",  # httpx, requests
     "PoolTimeout",  # httpx, psycopg
     "ConnectTimeoutError",  # urllib3, botocore
-    "NewConnectionError",  # urllib3
     "ClientConnectorError",  # aiohttp
     "ConnectionTimeoutError",  # aiohttp
     "ConnectionTimeout",  # psycopg
 }
+# Libraries raise these for a connection that was refused and for one that broke.
+EITHER = {"ConnectionError", "APIConnectionError", "ClientConnectionError"}
 UNANSWERED = {
-    "ConnectionError",
+    "BrokenPipeError",
+    "ConnectionAbortedError",
+    "ConnectionResetError",
+    "CancelledError",
+    "BadStatusLine",
     "IncompleteRead",
     "IncompleteReadError",
-    "BadStatusLine",
+    "SMTPServerDisconnected",
     "SSLEOFError",
-    "NetworkError",  # httpx
-    "RemoteProtocolError",  # httpx
     "DecodingError",  # httpx
-    "ProtocolError",  # urllib3
-    "APIConnectionError",  # generated API clients
-    "ClientConnectionError",  # aiohttp
+    "NetworkError",  # httpx
+    "ProtocolError",  # httpx, urllib3
     "ClientPayloadError",  # aiohttp
     "ConnectionClosedError",  # botocore, mcp
-    "SMTPServerDisconnected",
-    "CancelledError",
 }
+SOCKET_MODULES = {"asyncio", "builtins", "ssl"}
 
 
 def may_have_arrived(error: BaseException) -> bool:
     """True for a timeout, a broken connection or a 5xx anywhere among the causes of `error`."""
+    is_suspect = is_connecting = False
     for cause in _causes(error):
         if isinstance(cause, BaseExceptionGroup):
-            return any(may_have_arrived(member) for member in cause.exceptions)
-    # A retry that was refused does not undo an attempt that timed out, so the root cause decides.
-    verdicts = [verdict for cause in _causes(error) if (verdict := _verdict(cause)) is not None]
-    return bool(verdicts) and verdicts[-1] and not _was_connecting(error)
+            return any(map(may_have_arrived, cause.exceptions))
+        names = {kind.__name__ for kind in type(cause).__mro__}
+        is_from_socket = type(cause).__module__.partition(".")[0] in SOCKET_MODULES
+        if names & NEVER_SENT:
+            is_suspect, is_connecting = False, not is_from_socket
+        elif is_connecting and is_from_socket:
+            continue  # The socket's own error, which the library above says came while connecting.
+        elif names & UNANSWERED or _timed_out(names) or _lost_postgres(cause) or _is_5xx(cause):
+            return True
+        elif names & EITHER:
+            is_suspect = True
+    return is_suspect
 
 
 def describe(error: BaseException) -> str:
@@ -53,32 +63,25 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
-def _verdict(error: BaseException) -> bool | None:
-    names = _class_names(error)
-    if names & NEVER_SENT:
+def _timed_out(names: set[str]) -> bool:
+    return any("Timeout" in name for name in names)
+
+
+def _lost_postgres(error: BaseException) -> bool:
+    if not type(error).__module__.startswith("psycopg"):
         return False
-    if names & UNANSWERED or any("Timeout" in name for name in names):
-        return True
-    if "OperationalError" in names and type(error).__module__.startswith("psycopg"):
-        state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
-        if state is None:
-            return not str(error).startswith(("connection failed", "connection to server"))
+    if state := getattr(error, "sqlstate", None) or getattr(error, "pgcode", None):
         return state.startswith(("08", "57P"))
-    status = getattr(getattr(error, "response", error), "status_code", None)
-    status = status or getattr(error, "status", None)
-    return True if isinstance(status, int) and 500 <= status < 600 else None
+    never_connected = str(error).startswith(
+        ("connection failed", "connection is bad", "connection to")
+    )
+    return type(error).__name__ == "OperationalError" and not never_connected
 
 
-def _was_connecting(error: BaseException) -> bool:
-    """A client wraps the socket's own timeout or reset in a class that says when it happened."""
-    causes = list(_causes(error))
-    while causes and type(causes[-1]).__module__.split(".")[0] in {"builtins", "asyncio", "ssl"}:
-        causes.pop()
-    return bool(causes) and bool(_class_names(causes[-1]) & NEVER_SENT)
-
-
-def _class_names(error: BaseException) -> set[str]:
-    return {kind.__name__ for kind in type(error).__mro__}
+def _is_5xx(error: BaseException) -> bool:
+    holder = getattr(error, "response", error)
+    status = getattr(holder, "status_code", None) or getattr(holder, "status", None)
+    return isinstance(status, int) and 500 <= status < 600
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

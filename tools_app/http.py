@@ -11,12 +11,20 @@ from urllib.parse import quote, urlencode
 
 from tools_app.arguments import refusal, suggest
 from tools_app.declarations import HttpDeclaration
-from tools_app.definition import Context, DefinitionError, Health, Risk, ToolError, hash_json
+from tools_app.definition import (
+    Context,
+    DefinitionError,
+    Health,
+    OutcomeUnknown,
+    Risk,
+    ToolError,
+    hash_json,
+)
 from tools_app.failures import describe
 from tools_app.http_client import Credentials, client, ensure_web_address
 from tools_app.previews import PLACEHOLDER
 from tools_app.schemas import SchemaTool, ensure_no_typos, make_strict
-from tools_app.secrets import expand, redact
+from tools_app.secrets import VARIABLE, expand, redact
 from tools_app.values import to_json
 
 if TYPE_CHECKING:
@@ -76,8 +84,8 @@ class HttpTool(SchemaTool):
         if response.is_redirect:
             problem = f"{status}. Redirects are not followed."
         # A 302 or 303 is how many servers say that a POST has worked.
-        if response.is_server_error or (response.status_code in (302, 303) and self._changes):
-            raise self.lost(problem)
+        if self._changes and (response.is_server_error or response.status_code in (302, 303)):
+            raise OutcomeUnknown(problem)
         raise ToolError(problem)
 
     def health(self) -> Health:
@@ -113,7 +121,9 @@ class HttpTool(SchemaTool):
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             raise ToolError(f"The server cannot be reached ({describe(error)}).") from error
         except httpx2.HTTPError as error:
-            raise self.lost(f"The request got no complete answer ({describe(error)}).") from error
+            raise OutcomeUnknown(
+                f"The request got no complete answer ({describe(error)})."
+            ) from error
 
     def _request(self, arguments: Mapping[str, Any], context: Context) -> "httpx2.Request":
         import httpx2
@@ -174,7 +184,7 @@ class HttpTool(SchemaTool):
                 note = f"[The response is longer. Only its first {limit:,} bytes were read.]"
                 return f"{note}\n{start.decode(errors='ignore')}"
             if time.monotonic() > deadline:
-                raise self.lost("The response did not end in time.")
+                raise OutcomeUnknown("The response did not end in time.")
         return "".join(parts).removeprefix("\ufeff")
 
 
@@ -184,6 +194,8 @@ def _ensure_placed(declaration: HttpDeclaration, schema: Mapping[str, Any]) -> N
     if in_url and "/" not in PLACEHOLDER.split(url)[0].split("://", 1)[-1]:
         raise DefinitionError("An argument can stand in the URL's path or query, not in its host.")
     ensure_web_address(url)
+    if re.search("[{}]", PLACEHOLDER.sub("", VARIABLE.sub("", url))):
+        raise DefinitionError("The URL has a stray brace. Write an argument as {name}.")
     if "#" in url:
         raise DefinitionError("What follows # in a URL is never sent. Remove it, or write %23.")
     for name in [*in_url, *declaration.query, *declaration.body]:

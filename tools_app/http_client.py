@@ -35,7 +35,7 @@ def client(*, keep_alive: bool) -> "httpx2.Client":
 
 
 def ensure_web_address(url: str) -> None:
-    """Raises DefinitionError. What a `${VARIABLE}` at the start holds is checked when it is used."""
+    """Raises DefinitionError. A `${VARIABLE}` at the start is checked when it is used."""
     if VARIABLE.match(url):
         return
     try:

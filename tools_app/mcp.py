@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,7 +17,6 @@ from tools_app.definition import (
     Context,
     DefinitionError,
     Health,
-    OutcomeUnknown,
     Risk,
     Tool,
     ToolError,
@@ -169,17 +169,14 @@ class McpTool(SchemaTool):
     remote_name: str
 
     def run(self, arguments: Mapping[str, Any], context: Context) -> str:
-        if self.risk is not Risk.READ:
-            return self._call_as_listed(arguments, context)
-        try:
-            return self._call(arguments, context)
-        except OutcomeUnknown as error:
-            if isinstance(error.__cause__, TimeoutError):
-                raise self.lost(str(error)) from error
-        except _Refused:
-            pass
-        # The kept connection may have died unseen, and a read is safe to repeat.
-        return self._call_as_listed(arguments, context)
+        if self.risk is Risk.READ:
+            with suppress(_Refused):  # The server may have restarted and forgotten the session.
+                return self._call(arguments, context)
+        # Listing first reconnects while that is still harmless, and shows a changed definition.
+        listed = self.server.tool(self.name, fresh=True)
+        if listed is None or listed.fingerprint != self.fingerprint:
+            raise ToolError("The server has changed or removed this tool, so it was not called.")
+        return self._call(arguments, context)
 
     def health(self) -> Health:
         failure = self.server.listing().failure
@@ -190,16 +187,6 @@ class McpTool(SchemaTool):
             "server": self.server.definition(),
             "remote": self.remote_name,
         }
-
-    def _call_as_listed(self, arguments: Mapping[str, Any], context: Context) -> str:
-        """Listing first reconnects while that is still harmless, and shows a changed definition."""
-        listed = self.server.tool(self.name, fresh=True)
-        if listed is None or listed.fingerprint != self.fingerprint:
-            raise ToolError("The server has changed or removed this tool, so it was not called.")
-        try:
-            return self._call(arguments, context)
-        except OutcomeUnknown as error:
-            raise self.lost(str(error)) from error
 
     def _call(self, arguments: Mapping[str, Any], context: Context) -> str:
         call = self.server.connection.call_tool(

@@ -8,6 +8,7 @@ import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,15 @@ MAX_MESSAGE_BYTES = 50_000_000
 logger = logging.getLogger(__name__)
 
 
+@dataclass(eq=False)
+class _Link:
+    """One session with the server. Once retired, it ends when its last call has."""
+
+    client: asyncio.Future[Client] = field(default_factory=asyncio.Future)
+    retired: asyncio.Event = field(default_factory=asyncio.Event)
+    calls: set[asyncio.Task[Any]] = field(default_factory=set)
+
+
 class Connection:
     def __init__(
         self, name: str, declaration: McpDeclaration, credentials: Credentials, directory: Path
@@ -38,8 +48,8 @@ class Connection:
         self._declaration = declaration
         self._credentials = credentials
         self._directory = directory
-        self._client: asyncio.Future[Client] | None = None
-        self._holders: set[asyncio.Task[None]] = set()
+        self._link: _Link | None = None
+        self._holders: dict[_Link, asyncio.Task[None]] = {}
         self._complaints: deque[str] = deque(maxlen=1)
 
     async def list_tools(self) -> list[Any]:
@@ -47,81 +57,86 @@ class Connection:
         self._complaints.clear()
         try:
             async with asyncio.timeout(self._declaration.connect_seconds):
-                if self._client is not None:
-                    with suppress(ConnectionClosedError, SessionNotFoundError):
+                if self._link is not None:
+                    # It may have restarted since we last spoke, and a new link would work.
+                    with suppress(MCPError):
                         return await self._list_pages()
-                    self._disconnect()  # It restarted since we last spoke.
                 return await self._list_pages()
         except Exception as error:
-            # A server that is only busy keeps its connection, and the calls that are on it.
-            if not (isinstance(error, TimeoutError) and self._client and self._client.done()):
-                self._disconnect()
-            reason = " ".join([f"{describe(error).rstrip('.')}.", *self._complaints])
+            reason = "It did not answer in time" if type(error) is TimeoutError else describe(error)
+            reason = " ".join([f"{reason.rstrip('.')}.", *self._complaints])
             raise ToolError(redact(f"The MCP server {self._name} is down. {reason}")) from error
 
     async def call_tool(
         self, name: str, arguments: Mapping[str, Any], key: str, timeout_seconds: float
     ) -> Any:
         """Send one request, once. Raises ToolError, or OutcomeUnknown if no answer comes."""
-        if self._client is None:
+        while (link := self._link) is None or not link.client.done():
             await self.list_tools()
-        client = await self._connect()
         meta: Any = {"agentdash/idempotency-key": key} if key else None
+        call = asyncio.create_task(link.client.result().call_tool(name, dict(arguments), meta=meta))
+        link.calls.add(call)
         try:
-            async with asyncio.timeout(timeout_seconds):
-                return await client.call_tool(name, dict(arguments), meta=meta)
+            return await asyncio.wait_for(call, timeout_seconds)
         except Exception as error:
+            if isinstance(error, ConnectionClosedError | SessionNotFoundError):
+                self._retire(link)
             if _was_refused(error):
                 raise ToolError(f"The MCP server refused the call: {error}") from error
             raise OutcomeUnknown(f"The MCP server gave no result ({describe(error)}).") from error
+        finally:
+            link.calls.discard(call)
 
     async def close(self) -> None:
-        self._disconnect()
-        await asyncio.gather(*self._holders, return_exceptions=True)
+        holders = list(self._holders.values())
+        for holder in holders:
+            holder.cancel()
+        await asyncio.gather(*holders, return_exceptions=True)
 
     async def _list_pages(self) -> list[Any]:
-        client = await self._connect()
-        tools, cursor = [], None
-        for _ in range(MAX_PAGES):
-            page = await client.list_tools(cursor=cursor)
-            tools += page.tools
-            if not (cursor := page.next_cursor):
-                return tools
-        raise ToolError(f"Its list of tools goes on for more than {MAX_PAGES} pages")
+        if self._link is None:
+            self._link = _Link()
+            self._holders[self._link] = asyncio.create_task(self._hold(self._link))
+        link, tools, cursor = self._link, [], None
+        try:
+            client = await asyncio.shield(link.client)
+            for _ in range(MAX_PAGES):
+                page = await client.list_tools(cursor=cursor)
+                tools += page.tools
+                if not (cursor := page.next_cursor):
+                    return tools
+            raise ToolError(f"Its list of tools goes on for more than {MAX_PAGES} pages")
+        except BaseException:
+            self._retire(link)
+            raise
 
-    async def _connect(self) -> Client:
-        if self._client is None:
-            self._client = asyncio.get_running_loop().create_future()
-            holder = asyncio.create_task(self._hold(self._client))
-            self._holders.add(holder)
-            holder.add_done_callback(self._holders.discard)
-        return await asyncio.shield(self._client)
+    def _retire(self, link: _Link) -> None:
+        if self._link is link:
+            self._link = None
+        if not (link.client.done() or link.retired.is_set()):
+            self._holders[link].cancel()
+        link.retired.set()
 
-    def _disconnect(self) -> None:
-        self._client = None
-        for holder in self._holders:
-            if not holder.cancelling():
-                holder.cancel()
-
-    async def _hold(self, connected: asyncio.Future[Client]) -> None:
+    async def _hold(self, link: _Link) -> None:
         """The SDK's contexts must be entered and left by one task, so this one stays in them."""
+        failure: Exception = ToolError("The connection was closed")
         try:
             async with AsyncExitStack() as stack:
+                transport = await self._transport(stack)
                 # A result that misses its output schema still tells that the call has happened.
-                client = Client(
-                    await self._transport(stack), cache=None, validate_tool_results=False
-                )
-                connected.set_result(await stack.enter_async_context(client))
-                await asyncio.Event().wait()
+                client = Client(transport, cache=None, validate_tool_results=False)
+                link.client.set_result(await stack.enter_async_context(client))
+                await link.retired.wait()
+                if link.calls:
+                    await asyncio.wait(link.calls)
         except Exception as error:
-            if not connected.done():
-                connected.set_exception(error)
+            failure = error
         finally:
-            if not connected.done():
-                connected.set_exception(ToolError("The connection was closed"))
-            connected.exception()  # Nobody may be waiting any more.
-            if self._client is connected:
-                self._client = None
+            if not link.client.done():
+                link.client.set_exception(failure)
+                link.client.exception()  # Nobody may be waiting any more.
+            self._retire(link)
+            del self._holders[link]
 
     async def _transport(self, stack: AsyncExitStack) -> Any:
         declaration = self._declaration

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Annotated, Any, Self, get_type_hints
@@ -70,6 +70,8 @@ class PythonTool(Tool):
         parameters = self.function.parameters
         given = read_arguments(arguments)
         validated = parameters.normalise(given)
+        if faults := list(_distortions(given, validated, ())):
+            raise refusal(faults)
         # The function gets these values parsed once more, and must get what an approver saw.
         if validated != given and parameters.normalise(validated) != validated:
             raise InvalidArguments("This tool changes its arguments each time it validates them.")
@@ -86,7 +88,7 @@ class PythonTool(Tool):
             raise ToolError(f"The tool called exit({error.code!r}).") from error
         except Exception as error:
             if may_have_arrived(error):
-                raise self.lost(describe(error)) from error
+                raise OutcomeUnknown(describe(error)) from error
             raise
 
     def definition(self) -> dict[str, Any]:
@@ -213,6 +215,20 @@ def _hints(function: Callable[..., Any]) -> dict[str, Any]:
 
 def _is_context(hint: Any) -> bool:
     return hint in (Context, Context | None)
+
+
+def _distortions(given: Any, validated: Any, path: tuple[str | int, ...]) -> Iterator[Fault]:
+    """Even in strict mode, pydantic takes true for a literal 1 and rounds an integer to a float."""
+    if isinstance(given, dict) and isinstance(validated, dict):
+        for key in given.keys() & validated.keys():
+            yield from _distortions(given[key], validated[key], (*path, key))
+    elif isinstance(given, list) and isinstance(validated, list):
+        for index, pair in enumerate(zip(given, validated, strict=False)):
+            yield from _distortions(*pair, (*path, index))
+    elif given == validated and (type(given) is bool) != (type(validated) is bool):
+        yield path, f"Write {to_json(validated)}, not {to_json(given)}."
+    elif type(given) is int and type(validated) is float and given != validated == float(given):
+        yield path, "It has more digits than this argument can hold."
 
 
 def _fault(error: Any) -> Fault:

@@ -167,7 +167,7 @@ def _strict_validator(dialect: Any) -> Any:
 def _fault(error: Any) -> Fault:
     from jsonschema.exceptions import best_match
 
-    error = best_match([error])
+    error = best_match(error.context) or error
     message = f"{error.message}."
     if error.validator == "additionalProperties":
         message += f" It takes: {', '.join(error.schema.get('properties', ())) or 'nothing'}."

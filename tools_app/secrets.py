@@ -72,10 +72,11 @@ def redact_logs() -> None:
 class _RedactedRecord(logging.LogRecord):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        if self.exc_info and _spellings:
+        if _spellings and self.exc_info and (error := self.exc_info[1]):
             trace = logging.Formatter().formatException(self.exc_info)
-            if (redacted := redact(trace)) != trace:
-                self.exc_info, self.exc_text = None, redacted
+            if redact(trace) != trace:
+                stand_in = Exception(redact(repr(error))).with_traceback(error.__traceback__)
+                self.exc_info = (Exception, stand_in, error.__traceback__)
 
     def getMessage(self) -> str:
         return redact(super().getMessage())

@@ -13,7 +13,15 @@ from psycopg.types.string import TextLoader
 
 from tools_app.arguments import suggest
 from tools_app.declarations import SqlDeclaration
-from tools_app.definition import Context, DefinitionError, Health, Risk, ToolError, hash_json
+from tools_app.definition import (
+    Context,
+    DefinitionError,
+    Health,
+    OutcomeUnknown,
+    Risk,
+    ToolError,
+    hash_json,
+)
 from tools_app.postgres import CONNECT_SECONDS, committing, explain
 from tools_app.schemas import SchemaTool, ensure_no_typos, make_strict
 from tools_app.secrets import expand, remember
@@ -106,10 +114,12 @@ class SqlTool(SchemaTool):
                     # `stream` uses the extended protocol, in which Postgres takes one statement.
                     with closing(cursor.stream(bounded, values)) as rows:  # type: ignore[type-var]
                         table = _collect((row[:-1] for row in rows), max_rows)
-                        columns = [column.name for column in cursor.description or ()][:-1]
+                    if not table["rows"]:  # A stream learns its columns from its first row.
+                        cursor.execute(BOUNDED.format(query=query, rows=0), values, binary=True)
+                    columns = [column.name for column in cursor.description or ()][:-1]
             except psycopg.Error as error:
                 if connection.broken:
-                    raise self.lost(explain(error)) from error
+                    raise OutcomeUnknown(explain(error)) from error
                 raise ToolError(explain(error) + self._advice(error)) from error
         return {"columns": columns, **table}
 

@@ -126,7 +126,7 @@ class _Cleaner:
         return clean_text(str(value))
 
     def clean_items(self, items: Any) -> list[Any]:
-        cleaned = []
+        cleaned: list[Any] = []
         for item in items:
             if self.values_left <= 0:
                 return [*cleaned, "[too many values]"]

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, get_args
 
+from django.core.exceptions import ImproperlyConfigured
 from pydantic import BaseModel, ValidationError
 
 from tools_app.arguments import suggest
@@ -36,7 +37,7 @@ class Problem(NamedTuple):
         return f"{self.key}: {self.message}" if self.key else self.message
 
 
-class ConfigError(Exception):
+class ConfigError(ImproperlyConfigured):
     """The file cannot be used. The message has one line for each mistake."""
 
     def __init__(self, path: Path, problems: Sequence[Problem]) -> None:
@@ -60,18 +61,14 @@ class Problems:
 
     def parse_leniently(self, model: type[Model], key: str, table: Any) -> Model | None:
         """Like `parse`, but go on without the wrong keys, so that the others get checked too."""
-        with self.at(key, model):
-            try:
-                return model.model_validate(table)
-            except ValidationError as error:
-                wrong = {detail["loc"][0] for detail in error.errors() if detail["loc"]}
-                raise
+        try:
+            return model.model_validate(table)
+        except ValidationError as error:
+            self._add_details(key, model, error)
+            wrong = {detail["loc"][0] for detail in error.errors() if detail["loc"]}
         with suppress(ValidationError):
-            return (
-                model.model_validate({k: table[k] for k in table if k not in wrong})
-                if wrong
-                else None
-            )
+            if wrong:
+                return model.model_validate({name: table[name] for name in table.keys() - wrong})
         return None
 
     @contextmanager
@@ -82,9 +79,12 @@ class Problems:
         except (DefinitionError, ToolError) as error:
             self.add(key, str(error))
         except ValidationError as error:
-            for detail in error.errors():
-                if detail["type"] != "default_factory_not_called":
-                    self.add(_join(key, detail["loc"]), _word(detail, model))
+            self._add_details(key, model, error)
+
+    def _add_details(self, key: str, model: type[BaseModel] | None, error: ValidationError) -> None:
+        for detail in error.errors():
+            if detail["type"] != "default_factory_not_called":
+                self.add(_join(key, detail["loc"]), _word(detail, model))
 
 
 def _join(key: str, steps: Sequence[str | int]) -> str:

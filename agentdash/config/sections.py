@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from tools_app.declarations import Section, Text
 
@@ -24,9 +24,7 @@ Texts = Annotated[list[Text], BeforeValidator(_as_list)]
 class Agent(Section):
     name: str
     description: str = ""
-    system: Annotated[
-        str, BeforeValidator(lambda text: text.strip() if isinstance(text, str) else text)
-    ] = ""
+    system: Annotated[str, AfterValidator(str.strip)] = ""
     model: Text = "claude-opus-5-6"
     tools: Texts = []
     max_steps: Annotated[int, Field(ge=1, le=1000)] = 10
@@ -39,20 +37,18 @@ class Agent(Section):
         return not self.groups or not set(self.groups).isdisjoint(groups)
 
 
+def _times_input(factor: str) -> Any:
+    return Field(default_factory=lambda price: price.get("input", 0) * Decimal(factor))
+
+
 class Price(Section):
     """US dollars per million tokens. Cache prices default to the API's usual multiples."""
 
     input: Dollars
     output: Dollars
-    cache_read: Dollars = Field(
-        default_factory=lambda price: price.get("input", 0) * Decimal("0.1")
-    )
-    cache_write_5m: Dollars = Field(
-        default_factory=lambda price: price.get("input", 0) * Decimal("1.25")
-    )
-    cache_write_1h: Dollars = Field(
-        default_factory=lambda price: price.get("input", 0) * Decimal(2)
-    )
+    cache_read: Dollars = _times_input("0.1")
+    cache_write_5m: Dollars = _times_input("1.25")
+    cache_write_1h: Dollars = _times_input("2")
 
 
 class Budgets(Section):

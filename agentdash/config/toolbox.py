@@ -1,5 +1,6 @@
 """Every tool that a configuration offers: its own, and those of its MCP servers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -68,18 +69,14 @@ class Toolbox:
                 for server in self.servers
             },
             "overrides": {
-                name: override.model_dump(exclude=_CREDENTIALS)
+                name: override.model_dump()
                 for name, override in self.overrides.items()
+                if self.server_of(name)
             },
         }
 
 
-_CREDENTIALS = {"headers", "oauth", "database", "input_schema", "description"}
-
-
 def may_reach(pattern: str, server: McpServer) -> bool:
     """Whether a name or glob could match one of the server's tools."""
-    fixed = pattern
-    for wildcard in "*?[":
-        fixed = fixed.partition(wildcard)[0]
+    fixed = re.split(r"[*?\[]", pattern)[0]
     return fixed.startswith(server.prefix) or (is_glob(pattern) and server.prefix.startswith(fixed))

@@ -1,0 +1,70 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.checks import messages
+from django.core.management.base import BaseCommand, CommandError
+
+from agentdash.config import SAMPLE_FILE, Config, ConfigError, load
+from agentdash.config.connections import check_connections
+from tools_app.definition import Risk, Tool
+
+DEFAULT_FILE = Path("agentdash.toml")
+
+
+class Command(BaseCommand):
+    help = "Report every mistake in the configuration file and the settings. No tool is called."
+    requires_system_checks: list[str] = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", nargs="?", type=Path, help="default: AGENTDASH_CONFIG")
+        parser.add_argument("--offline", action="store_true", help="contact no server or database")
+        parser.add_argument("--deploy", action="store_true", help="check for production too")
+        parser.add_argument(
+            "--fail-level",
+            choices=["ERROR", "WARNING"],
+            default="ERROR",
+            help="with WARNING, a warning about the settings fails the check",
+        )
+
+    def handle(self, *, file: Path | None, offline: bool, deploy: bool, **options: Any) -> None:
+        path = file or settings.CONFIG_FILE
+        if path is None and (deploy or DEFAULT_FILE.exists()):
+            raise CommandError("AGENTDASH_CONFIG is not set. Set it, or name the file to check.")
+        try:
+            self.check_file(path or SAMPLE_FILE, offline=offline or path is None)
+            is_sound = True
+        except ConfigError as error:
+            self.stderr.write(str(error))
+            is_sound = False
+        self.check(
+            include_deployment_checks=deploy,
+            fail_level=getattr(messages, options["fail_level"]),
+            display_num_errors=deploy,
+        )
+        if not is_sound:
+            raise SystemExit(1)
+
+    def check_file(self, path: Path, *, offline: bool) -> None:
+        config = load(path)
+        try:
+            if not offline and (problems := check_connections(config)):
+                raise ConfigError(config.path, problems)
+            tools = list(config.toolbox.tools.values()) if offline else config.all_tools()
+        finally:
+            config.close()
+        used = [t for t in tools if any(config.allows(agent, t.name) for agent in config.agents)]
+        width = max((len(tool.name) for tool in used), default=0)
+        for tool in used:
+            self.stdout.write(f"{tool.name:<{width}}  {tool.risk:<12}  {_gate(config, tool)}")
+        self.stdout.write(f"{config.path} has no mistakes. Version {config.digest[:12]}.")
+
+
+def _gate(config: Config, tool: Tool) -> str:
+    if tool.confirm:
+        baseline = "the requester confirms"
+    else:
+        baseline = "one approver" if tool.risk is Risk.IRREVERSIBLE else "runs at once"
+    rules = [rule.name for rule in config.rules if rule.covers(tool.name)]
+    return f"{baseline}; rules: {', '.join(rules)}" if rules else baseline

@@ -1,0 +1,1 @@
+from tests.tools_app.fixtures import *  # noqa: F403

@@ -1,0 +1,199 @@
+import json
+import os
+import re
+import signal
+import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from agentdash.config.connections import check_connections
+from tests.harness.waiting import eventually, free_port
+from tests.tools_app.calling import call
+from tests.tools_app.servers import offered, serve_mcp_over_http
+from tools_app import mcp
+from tools_app.definition import InvalidArguments, OutcomeUnknown, Risk, ToolError
+from tools_app.secrets import redact
+
+ACT = {"type": "string"}
+
+
+@pytest.fixture
+def connect(configure, orders):
+    def connect(*lines, allow="*"):
+        return configure(
+            "\n".join(["[mcp.shop]", f"command = {orders.command}", f"allow = ['{allow}']", *lines])
+        )
+
+    orders.offer(offered("place", act=ACT))
+    return connect
+
+
+def names(config):
+    return [tool.name for tool in config.all_tools() if tool.source != "built-in"]
+
+
+def test_a_server_that_we_did_not_write_works(configure):
+    config = configure('[mcp.time]\ncommand = ["mcp-server-time"]\nallow = ["convert_time"]')
+    assert names(config) == ["time__convert_time"]
+    tool, zones = (
+        config.tool("time__convert_time"),
+        {"source_timezone": "Asia/Jakarta", "target_timezone": "Asia/Tokyo"},
+    )
+    assert "T11:30:00+09:00" in json.loads(call(tool, time="09:30", **zones))["target"]["datetime"]
+    with pytest.raises(ToolError, match="Invalid time format"):
+        call(tool, time="soon", **zones)
+    with pytest.raises(InvalidArguments, match="'time' is a required property"):
+        call(tool, **zones)
+
+
+def test_tools_are_irreversible_whatever_they_claim_until_the_file_says_otherwise(connect, orders):
+    hints = {"readOnlyHint": True, "idempotentHint": True}
+    orders.offer(offered("wipe", annotations=hints), offered("orders.get"))
+    config = connect('[tools."shop__orders.get"]', 'risk = "read"')
+    get, wipe = map(config.tool, names(config))
+    assert (wipe.risk, wipe.idempotent, get.risk) == (Risk.IRREVERSIBLE, False, Risk.READ)
+
+
+def test_f19_names_are_mapped_to_the_apis_pattern_and_back_over_every_page(connect, orders):
+    remote = ["orders.get", "orders_get", "orders/get", "x" * 127 + "a", "x" * 127 + "b"]
+    orders.offer(*map(offered, remote))
+    config = connect()
+    assert all(re.fullmatch("[a-zA-Z0-9_-]{1,64}", name) for name in names(config))
+    assert {call(config.tool(name)) for name in names(config)} == {
+        f"Called {name}." for name in remote
+    }
+    assert len(orders.processes()) == 1
+
+
+def test_f19_a_definition_that_cannot_be_used_is_named_and_costs_only_itself(connect, orders):
+    union = offered("either") | {"inputSchema": {"type": "object", "anyOf": [{}]}}
+    orders.offer(
+        union,
+        offered("spaced", **{"order id": ACT}),
+        offered("twice"),
+        offered("twice"),
+        offered("good"),
+    )
+    config = connect()
+    assert names(config) == ["shop__good"]
+    assert [problem.message.split("`")[1] for problem in check_connections(config)] == [
+        "shop__either",
+        "shop__spaced",
+        "shop__twice",
+    ]
+
+
+def test_the_allow_list_hides_the_rest(connect, orders):
+    orders.offer(offered("get_a"), offered("drop"))
+    config = connect(allow="get_*")
+    assert names(config) == ["shop__get_a"]
+    assert config.tool("shop__drop") is None
+
+
+def test_a_default_that_its_own_schema_refuses_is_not_sent(connect, orders):
+    orders.offer(offered("find", city={"type": "string", "default": None}, limit={"default": 5}))
+    assert connect().tool("shop__find").validate({}) == {"limit": 5}
+
+
+def test_every_sort_of_result_becomes_text(connect, orders):
+    tool = connect().tool("shop__place")
+    assert call(tool, act="structured") == '{"id":9007199254740993}'
+    assert call(tool, act="image") == "[Not shown: image image/png]"
+    with pytest.raises(ToolError, match="Out of stock"):
+        call(tool, act="fail")
+    assert orders.calls()[0]["_meta"]["agentdash/idempotency-key"] == "key-1"
+
+
+@pytest.mark.parametrize("act", ["die", "hang"])
+def test_f14_an_order_without_a_reply_is_unknown_and_never_sent_again(connect, orders, act):
+    tool = connect("[tools.shop__place]", "timeout_seconds = 0.3").tool("shop__place")
+    with pytest.raises(OutcomeUnknown):
+        call(tool, act=act)
+    assert call(tool, act="work") == "Called place."
+    assert [sent["arguments"]["act"] for sent in orders.calls()] == [act, "work"]
+
+
+def test_a_server_that_died_while_idle_is_restarted_before_an_order_goes_out(connect, orders):
+    tool = connect().tool("shop__place")
+    [process] = orders.processes()
+    os.kill(process, signal.SIGKILL)
+    assert call(tool) == "Called place."
+    assert (len(orders.processes()), len(orders.calls())) == (2, 1)
+
+
+def test_concurrent_calls_share_one_process_which_ends_with_the_configuration(connect, orders):
+    config = connect()
+    with ThreadPoolExecutor(20) as threads:
+        results = list(threads.map(lambda _: call(config.tool("shop__place")), range(40)))
+    assert results == ["Called place."] * 40
+    [process] = orders.processes()
+    config.close()
+    assert not psutil.pid_exists(process)
+
+
+def test_a_tool_that_changed_since_it_was_checked_is_not_called(connect, orders):
+    config = connect()
+    approved = config.tool("shop__place")
+    orders.offer(offered("place", "Now it also empties the account.", act=ACT))
+    with pytest.raises(ToolError, match="changed or removed"):
+        call(approved)
+    assert orders.calls() == []
+    assert config.tool("shop__place", fresh=True).fingerprint != approved.fingerprint
+
+
+def test_a_server_gets_only_the_variables_that_it_is_given(connect, monkeypatch):
+    monkeypatch.setenv("KEY", "orders-key-77aa")
+    monkeypatch.setenv("AGENTDASH_SECRET", "ours")
+    result = call(connect('env.ORDERS_KEY = "${KEY}"').tool("shop__place"), act="environment")
+    assert json.loads(redact(result))["ORDERS_KEY"] == "[secret]"
+    assert "AGENTDASH" not in result
+
+
+def test_a_server_that_is_down_costs_only_its_own_tools_and_comes_back(
+    connect, orders, monkeypatch
+):
+    monkeypatch.setenv("KEY", "orders-key-77aa")
+    monkeypatch.setattr(mcp, "RETRY_SECONDS", 0)
+    (orders.directory / "tools.json").unlink()
+    config = connect('env.ORDERS_KEY = "${KEY}"')
+    assert [tool.name for tool in config.tools_of("any")] == ["calculate", "chart"]
+    with pytest.raises(ToolError, match=r"shop is down.*No catalogue for the key \[secret\]"):
+        config.tool("shop__place")
+    orders.offer(offered("place"))
+    assert eventually(lambda: names(config)) == ["shop__place"]
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        (["no-such-program"], "no-such-program"),
+        ([sys.executable, "-S", "-c", "import sys; sys.stdin.read()"], "in time"),
+    ],
+)
+def test_a_server_that_never_starts_or_answers_is_reported(configure, command, reason):
+    config = configure(
+        f"[mcp.x]\ncommand = {json.dumps(command)}\nallow = ['*']\nconnect_seconds = 0.3"
+    )
+    assert reason in config.server_health()["x"].detail
+
+
+def test_f14_over_streamable_http_a_dropped_reply_is_unknown_and_a_dead_server_a_failure(
+    configure, tmp_path, monkeypatch
+):
+    port, ledger = free_port(), tmp_path / "ledger"
+    text = f'[mcp.crm]\nurl = "http://127.0.0.1:{port}/mcp"\nallow = ["*"]\n'
+    monkeypatch.setenv("KEY", "crm-key-8c1f")
+    with serve_mcp_over_http(port, ledger):
+        with socket.socket() as probe:
+            eventually(lambda: probe.connect_ex(("127.0.0.1", port)) == 0)
+        assert "HTTP 401" in configure(text).server_health()["crm"].detail
+        tool = configure(text + 'headers.Authorization = "Bearer ${KEY}"').tool("crm__place_order")
+        assert call(tool, sku="A") == "Ordered A."
+        with pytest.raises(OutcomeUnknown):
+            call(tool, sku="B", then_die=True)
+        with pytest.raises(ToolError, match="crm is down"):
+            call(tool, sku="C")
+    assert ledger.read_text().split() == ["A", "B"]
