@@ -15,6 +15,7 @@ from agentdash.audit.keys import ensure_right_key
 from agentdash.config.actions import activate
 from agentdash.local import services
 from agentdash.local.process import wait_until
+from agentdash.local.secret import ensure_right_secret
 from agentdash.refusals import Refusal
 
 MIGRATION_LOCK = 0x6D696772  # "migr"
@@ -36,6 +37,7 @@ def migrate() -> int:
         if pending := _count_pending():
             call_command(django_migrate.Command(), interactive=False, verbosity=0)
         ensure_right_key()
+        ensure_right_secret()
         activate(configuration, actor=None)
     return pending
 
@@ -45,6 +47,7 @@ def ensure_ready() -> None:
     if _count_pending():
         raise Refusal(services.NOT_MIGRATED)
     ensure_right_key()
+    ensure_right_secret()
     connection.close()
 
 

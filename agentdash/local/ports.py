@@ -17,7 +17,7 @@ def add_port_option(parser: ArgumentParser) -> None:
 def listen(host: str, port: int) -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(address[:2], family=family)  # type: ignore[arg-type]
+        return socket.create_server(address[:2], family=family)
     except socket.gaierror as error:
         raise Refusal(f"Cannot listen on {host}: no such host is known.") from error
     except OSError as error:

@@ -61,7 +61,7 @@ class Postgres(Server):
         settings = SETTINGS | {"fsync": "on" if self.fsync else "off"}
         flags = [f"--{name}={value}" for name, value in settings.items()]
         with _unprivileged(self.data) as (data, options):
-            command = [self.program("postgres"), "-D", data, *flags]
+            command = [str(self.program("postgres")), "-D", data, *flags]
             self.process.start(command, tied=self.tied, stdout=log, stderr=log, **options)
 
     def answers(self) -> bool:
@@ -81,7 +81,7 @@ class Postgres(Server):
         flags += ["--encoding=UTF8", f"--locale={programs.utf8_locale()}", "--data-checksums"]
         flags += [] if self.fsync else ["--no-sync"]
         with _unprivileged(draft) as (data, options):
-            command = [self.program("initdb"), "-D", data, *flags]
+            command = [str(self.program("initdb")), "-D", data, *flags]
             if subprocess.run(command, stdout=log, stderr=log, **options).returncode:
                 raise self.failure()
         draft.rename(self.data)

@@ -35,12 +35,12 @@ def postgres(major: int | None) -> Path:
         found = _major_version(directory)
         if found == major or (major is None and found >= OLDEST_POSTGRES):
             return directory
-    return _fetched("postgresql", str(major or FETCHED_POSTGRES))
+    return fetched("postgresql", str(major or FETCHED_POSTGRES))
 
 
 def redis() -> Path:
     installed = shutil.which("redis-server") or shutil.which("valkey-server")
-    return Path(installed) if installed else _fetched("valkey-server") / "valkey-server"
+    return Path(installed) if installed else fetched("valkey-server") / "valkey-server"
 
 
 def utf8_locale() -> str:
@@ -65,7 +65,7 @@ def _major_version(directory: Path) -> int:
     return int(number[0]) if number else 0
 
 
-def _fetched(package: str, major: str = "") -> Path:
+def fetched(package: str, major: str = "") -> Path:
     """The package's bin directory. It is outside the home because a prefix cannot be moved."""
     place = platformdirs.site_cache_path if os.geteuid() == 0 else platformdirs.user_cache_path
     prefix = place("agentdash") / (package + major)

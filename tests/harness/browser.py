@@ -63,15 +63,17 @@ def site(db, _site, settings):
 
 
 @pytest.fixture(scope="session")
-def _site(django_db_setup, redis_server):
+def _site(django_db_setup, django_db_blocker, redis_server):
     config = uvicorn.Config(
         "agentdash.asgi:application", log_config=None, loop="asyncio", timeout_graceful_shutdown=1
     )
     server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
-        thread.start()
-        eventually(lambda: server.started or not thread.is_alive())
+        with django_db_blocker.unblock():
+            thread.start()
+            eventually(lambda: server.started or not thread.is_alive())
+        django_db_setup()
         assert server.started
         yield Site(f"http://127.0.0.1:{listener.getsockname()[1]}")
         server.should_exit = True

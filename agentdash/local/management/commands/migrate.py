@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.conf import settings
+from django.core.management.commands import migrate
 
 from agentdash.cli import COMMANDS
 from agentdash.local import deployment, services
@@ -9,6 +10,7 @@ from agentdash.local.management.base import PlainCommand
 
 class Command(PlainCommand):
     help = COMMANDS["migrate"]
+    autodetector = migrate.Command.autodetector  # Django checks that makemigrations has the same.
 
     def handle(self, **options: Any) -> None:
         deployment.require_config_file("migrate")
