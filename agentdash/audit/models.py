@@ -101,6 +101,15 @@ class Checkpoint(models.Model):
     note = models.TextField()
 
 
+class Publication(models.Model):
+    """The one row that says which checkpoint last reached its places outside, and when."""
+
+    id = models.SmallIntegerField(primary_key=True, default=1)
+    size = models.BigIntegerField(default=0)
+    published_at = models.DateTimeField(null=True)
+    failure = models.TextField(blank=True)
+
+
 class Verification(models.Model):
     """The one row that says how far verification has come, and what it found."""
 

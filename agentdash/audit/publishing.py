@@ -6,8 +6,12 @@ from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
 
+from django.utils import timezone
+
+from agentdash.audit.models import Publication
 from agentdash.audit.tree import latest_checkpoint
 from agentdash.evidence.checkpoints import Checkpoint
+from agentdash.evidence.faults import Fault
 
 WEBHOOK_TIMEOUT_SECONDS = 10
 
@@ -20,12 +24,18 @@ def publish_checkpoint(directory: Path | str | None, webhook: str | None) -> Non
     """Hand over the latest checkpoint unless that is done. One failure spares the other place."""
     if not directory and not webhook:
         return
-    checkpoint = latest_checkpoint()
-    with ExitStack() as deliveries:
-        if webhook:
-            deliveries.callback(_post, webhook, checkpoint)
-        if directory:
-            deliveries.callback(_write, Path(directory), checkpoint)
+    try:
+        checkpoint = latest_checkpoint()
+        with ExitStack() as deliveries:
+            if webhook:
+                deliveries.callback(_post, webhook, checkpoint)
+            if directory:
+                deliveries.callback(_write, Path(directory), checkpoint)
+    except (Fault, NotPublished, OSError) as error:
+        Publication.objects.update_or_create({"failure": str(error)}, pk=1)
+        raise
+    published = {"size": checkpoint.size, "published_at": timezone.now(), "failure": ""}
+    Publication.objects.update_or_create(published, pk=1)
 
 
 def _write(directory: Path, checkpoint: Checkpoint) -> None:

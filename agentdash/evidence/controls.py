@@ -56,7 +56,7 @@ class Controls:
             check(call, entry)
         if after == "running" and entry.type != "call.started":
             raise _Breach("ran with no start on record")
-        if after == "succeeded" and not call.starts:
+        if after == "succeeded" and not (call.starts or call.restored):
             raise _Breach("succeeded with no start on record")
         if before != call.state:
             raise _Breach(f"left the state {before} while it was {call.state}")
@@ -71,6 +71,8 @@ class _Call:
     state: str | None = None
     starts: int = 0
     repeatable: bool = True
+    # Given up by a restore: it may have been approved and started after the backup was taken.
+    restored: bool = False
     # The data of the event that made the current revision, and the decisions on that revision.
     revision: dict[str, Any] = field(default_factory=dict)
     approvers_groups: dict[int, list[str]] = field(default_factory=dict)
@@ -109,6 +111,9 @@ class _Call:
     def reject(self, entry: Entry) -> None:
         if entry.data["to"] not in ("rejected", "unknown"):
             raise _Breach("went on after a rejection")
+
+    def lose(self, entry: Entry) -> None:
+        self.restored = entry.data.get("restored", False)
 
     def start(self, entry: Entry) -> None:
         # Both the attempt before and this one must be of a tool that is safe to repeat.
@@ -153,4 +158,5 @@ _CHECKS = {
     "call.confirmed": _Call.confirm,
     "call.rejected": _Call.reject,
     "call.started": _Call.start,
+    "call.lost": _Call.lose,
 }

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import datetime
 from hashlib import sha256
+from typing import Any
 
 import orjson
 from django.db.models import Max, Min, QuerySet
@@ -112,6 +113,7 @@ def _choose(
 ) -> range:
     """Put the numbers of single events in `chosen`. Returns the unbroken run that follows them."""
     leaves = Leaf.objects.all()
+    ids: QuerySet[Any, Any]
     if calls is not None:
         unbroken = range(0)
         ids = calls.values("pk") if calls.query.is_sliced else calls.order_by().values("pk")

@@ -1,5 +1,6 @@
 """Erase what was said in conversations. Their events stay, and every proof still holds."""
 
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import timedelta
@@ -102,11 +103,13 @@ def _preview(ids: Collection[UUID]) -> list[ErasurePreview]:
         raise NotFound(_("There is no such conversation."))
     runs, calls = (model.objects.filter(conversation_id__in=ids) for model in (Run, Call))
     pieces = Content.objects.filter(conversation_id__in=ids, salt__isnull=False)
-    counts = [_count(rows) for rows in (runs, calls, pieces)]
+    run_counts, call_counts, piece_counts = _count(runs), _count(calls), _count(pieces)
     obstacles = _find_obstacles(ids)
     obstacles |= {c.pk: _("It was erased already.") for c in conversations if c.erased_at}
     return [
-        ErasurePreview(c, *(count.get(c.pk, 0) for count in counts), obstacles.get(c.pk, ""))
+        ErasurePreview(
+            c, run_counts[c.pk], call_counts[c.pk], piece_counts[c.pk], obstacles.get(c.pk, "")
+        )
         for c in conversations
     ]
 
@@ -145,8 +148,8 @@ def _find_counted(calls: QuerySet[Call]) -> dict[UUID, str]:
     }
 
 
-def _count(rows: QuerySet[Run] | QuerySet[Call] | QuerySet[Content]) -> dict[UUID, int]:
-    return dict(rows.values_list("conversation_id").annotate(Count("pk")))
+def _count(rows: QuerySet[Run] | QuerySet[Call] | QuerySet[Content]) -> Counter[UUID]:
+    return Counter(dict(rows.values_list("conversation_id").annotate(Count("pk"))))
 
 
 def _remove_text(ids: list[UUID]) -> None:

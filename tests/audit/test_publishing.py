@@ -4,6 +4,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from agentdash.audit import sealer, tree
+from agentdash.audit.models import Publication
 from agentdash.audit.publishing import NotPublished, publish_checkpoint
 from tests.audit.recording import record
 
@@ -27,6 +28,10 @@ def webhook():
         server.shutdown()
 
 
+def status():
+    return Publication.objects.values_list("size", "failure").get()
+
+
 def grow():
     record(2)
     sealer.seal()
@@ -47,10 +52,12 @@ def test_a_failing_webhook_is_tried_again_and_spares_the_directory(tmp_path, web
     with pytest.raises(NotPublished, match="answered 503") as failure:
         publish_checkpoint(tmp_path, webhook.url)
     assert "secret-path" not in str(failure.value)
+    assert status() == (0, str(failure.value))
     assert [path.read_text() for path in tmp_path.iterdir()] == [note]
     webhook.status = 204
     publish_checkpoint(tmp_path, webhook.url)
     assert webhook.bodies == [note, note]
+    assert status() == (2, "")
 
 
 def test_a_failing_directory_spares_the_webhook(tmp_path, webhook):

@@ -6,6 +6,7 @@ from django.apps import apps
 
 # Verification says nothing of these. The manual lists them under what the log cannot prove.
 UNVERIFIED_TABLES = {
+    "audit_publication": "when a checkpoint last went out",
     "audit_verification": "verification's own progress",
     "chat_spend": "a sum of steps, for budgets",
     "chat_worker": "heartbeats",
@@ -53,7 +54,14 @@ def verified_fields(model):
 
 @contextmanager
 def undoing(superuser, table):
-    """Put the table back afterwards."""
+    """Drop the table's checks, as a superuser could, and put everything back afterwards."""
+    checks = superuser.execute(
+        "SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint "
+        "WHERE conrelid = %s::regclass AND contype = 'c'",
+        [table],
+    ).fetchall()
+    for name, _ in checks:
+        superuser.execute(f"ALTER TABLE {table} DROP CONSTRAINT {name}")
     superuser.execute(f"CREATE TEMP TABLE untouched AS TABLE {table}")
     try:
         yield
@@ -61,3 +69,5 @@ def undoing(superuser, table):
         superuser.execute(
             f"DELETE FROM {table}; INSERT INTO {table} TABLE untouched; DROP TABLE untouched"
         )
+        for name, definition in checks:
+            superuser.execute(f"ALTER TABLE {table} ADD CONSTRAINT {name} {definition}")

@@ -1,9 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import pytest
 from django.db import connection
-from psycopg.errors import CheckViolation
 
 from agentdash.accounts.models import User
 from agentdash.audit import sealer, tree
@@ -67,17 +65,12 @@ def test_a_change_to_any_column_of_any_table_is_caught_and_named(every_table, su
     missed = []
     for model in MODELS:
         table = model._meta.db_table
-        oldest = f"SELECT ctid FROM {table} ORDER BY 1 LIMIT 1"
-        if table not in ("audit_node", "audit_checkpoint", "audit_head", "audit_pending"):
-            oldest = oldest.replace("BY 1", f"BY {model._meta.pk.column}")
+        oldest = f"SELECT ctid FROM {table} ORDER BY {model._meta.pk.column or 'level'} LIMIT 1"
         for field in verified_fields(model):
             with undoing(superuser, table):
                 value = other_value(field, connection)
                 sql = f'UPDATE {table} SET "{field.column}" = {value} WHERE ctid = ({oldest})'
-                try:
-                    assert superuser.execute(sql).rowcount == 1, table
-                except CheckViolation:  # A constraint binds even a superuser, until it is dropped.
-                    continue
+                assert superuser.execute(sql).rowcount == 1, table
                 found = fault()
             if not found or not (table.startswith("audit_") or table in str(found)):
                 missed.append((table, field.column, found))
@@ -105,7 +98,7 @@ def test_a_row_removed_from_or_added_to_any_table_is_caught(every_table, superus
             f"DELETE FROM {table} WHERE ctid = (SELECT max(ctid) FROM {table})",
             f"INSERT INTO {table} ({columns}) SELECT {', '.join(values)} FROM {table} LIMIT 1",
         ):
-            with undoing(superuser, table), suppress(CheckViolation):
+            with undoing(superuser, table):
                 assert superuser.execute(sql).rowcount == 1
                 if not fault():
                     missed.add(f"{sql.split()[0]} {table}")

@@ -121,6 +121,15 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Publication",
+            fields=[
+                ("id", models.SmallIntegerField(default=1, primary_key=True, serialize=False)),
+                ("size", models.BigIntegerField(default=0)),
+                ("published_at", models.DateTimeField(null=True)),
+                ("failure", models.TextField(blank=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Verification",
             fields=[
                 ("id", models.SmallIntegerField(default=1, primary_key=True, serialize=False)),

@@ -54,9 +54,10 @@ def name_event(id: int, number: int | None) -> str:
 
 def check_head(key: PublicKey) -> Checkpoint:
     """The latest checkpoint, if `key` signed it and the stored tree ends where it says."""
-    head = models.Head.objects.first()
-    if head is None:
-        raise Fault("The log's signed head was removed.")
+    heads = list(models.Head.objects.all()[:2])
+    if [head.pk for head in heads] != [1]:
+        raise Fault("The log's signed head was removed or replaced.")
+    [head] = heads
     if head.key != str(key):
         raise Fault(f"The log's head names another key than {key.label}.")
     signed = Checkpoint.open(head.note, key, "the log's latest checkpoint")
@@ -65,6 +66,8 @@ def check_head(key: PublicKey) -> Checkpoint:
     ends = models.Leaf.objects.aggregate(first=Min("position", default=0), last=Max("position"))
     if ends["first"] < 0 or (ends["last"] is not None and ends["last"] >= signed.size):
         raise Fault(f"The tree has a leaf outside the {signed.size} events of its checkpoint.")
+    if stray := models.Checkpoint.objects.exclude(size__range=(1, signed.size)).first():
+        raise Fault(f"A stored checkpoint has {stray.size} events, and the log {signed.size}.")
     if fetch(_NODE_BEYOND, [signed.size]):
         raise Fault(f"The tree has a hash beyond the {signed.size} events of its checkpoint.")
     # Both rows come from one snapshot, and from one backup, so they go back together or not at all.
