@@ -56,6 +56,12 @@ def url(name: str, *, schemes: Collection[str]) -> str:
     return value
 
 
+def secure_url(name: str) -> str:
+    """Plain http is for loopback only."""
+    is_local = _split(name, text(name)).hostname in ("localhost", "127.0.0.1", "::1")
+    return url(name, schemes=["https", "http"] if is_local else ["https"])
+
+
 def origin(name: str) -> str:
     """A scheme, host and port, spelled as a browser's Origin header spells them."""
     if not (value := url(name, schemes=["https", "http"])):

@@ -1,5 +1,6 @@
 """Every setting, read from AGENTDASH_* variables. docs/settings.md describes them."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -54,6 +55,7 @@ INSTALLED_APPS = [
 
 _database_url = env.url("AGENTDASH_DATABASE_URL", schemes=["postgres", "postgresql"])
 _database = Env.db_url_config(_database_url or home.private_database_url())
+_options = _database.get("OPTIONS", {})
 DATABASES = {
     "default": {
         **_database,
@@ -62,7 +64,9 @@ DATABASES = {
             "connect_timeout": 5,
             "server_side_binding": True,
             "prepare_threshold": 2,
-            **_database.get("OPTIONS", {}),
+            **_options,
+            # Plans prepared on small tables must keep to indexes, and no query here repays JIT.
+            "options": f"-c jit=off -c random_page_cost=1.1 {_options.get('options', '')}",
             "pool": {
                 "min_size": 1,
                 "max_size": env.number("AGENTDASH_DATABASE_CONNECTIONS", 16, least=2),
@@ -169,7 +173,10 @@ FORM_RENDERER = "agentdash.web.rendering.FormRenderer"
 CSRF_FAILURE_VIEW = "agentdash.web.errors.stale_form"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 STATIC_URL = "/static/"
-STATICFILES_DIRS = [ASSET_DIR / "static"]
+# As an installed app, ninja would load with every command. Only the API's docs need its files.
+_ninja = find_spec("ninja")
+assert _ninja and _ninja.origin
+STATICFILES_DIRS = [ASSET_DIR / "static", Path(_ninja.origin).with_name("static")]
 STORAGES = {"staticfiles": {"BACKEND": "agentdash.web.assets.VersionedStorage"}}
 
 LANGUAGES = [("en", "English"), ("id", "Bahasa Indonesia")]
@@ -198,7 +205,8 @@ SECOND_FACTOR_ROLES = env.choices("AGENTDASH_SECOND_FACTOR_ROLES", of=_roles)
 LOGIN_URL = ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
 LOGIN_REDIRECT_URL = "home"
 ACCOUNT_ADAPTER = "agentdash.web.accounts.adapters.AccountAdapter"
-ACCOUNT_FORMS = {"login": "agentdash.web.accounts.forms.SignInForm"}
+_forms = "agentdash.web.accounts.sign_in_forms"
+ACCOUNT_FORMS = {"login": f"{_forms}.SignInForm", "change_password": f"{_forms}.NewPasswordForm"}
 # A whole office may share one address. Failures keep allauth's much lower limits.
 ACCOUNT_RATE_LIMITS = {"login": "120/m/ip"}
 ACCOUNT_LOGIN_METHODS = {"username"}
@@ -206,6 +214,12 @@ ACCOUNT_SIGNUP_FIELDS = ["username*", "password1*"]
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_SESSION_REMEMBER = True
 MFA_ADAPTER = "agentdash.web.accounts.adapters.SecondFactorAdapter"
+MFA_FORMS = {
+    "authenticate": f"{_forms}.SignInCodeForm",
+    "reauthenticate": f"{_forms}.ConfirmCodeForm",
+    "activate_totp": f"{_forms}.FirstCodeForm",
+    "add_webauthn": f"{_forms}.PasskeyForm",
+}
 MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
 MFA_PASSKEY_LOGIN_ENABLED = True
 # A passkey signs in by itself, so it has to ask for a PIN or a fingerprint.
@@ -215,7 +229,7 @@ MFA_RECOVERY_CODES_SHOW_ONCE = True
 MFA_TOTP_ISSUER = f"agentdash ({_host})"
 MFA_TOTP_TOLERANCE = 1
 
-OIDC_ISSUER = env.url("AGENTDASH_OIDC_ISSUER", schemes=["https", "http"]).rstrip("/")
+OIDC_ISSUER = env.secure_url("AGENTDASH_OIDC_ISSUER").rstrip("/")
 OIDC_GROUPS_CLAIM = env.text("AGENTDASH_OIDC_GROUPS_CLAIM", "groups")
 OIDC_ROLES = env.grants("AGENTDASH_OIDC_ROLES", of=_roles)
 SOCIALACCOUNT_ADAPTER = "agentdash.web.accounts.adapters.SingleSignOnAdapter"
@@ -229,8 +243,7 @@ if OIDC_ISSUER:
         "OAUTH_PKCE_ENABLED": True,
         "SCOPE": env.text("AGENTDASH_OIDC_SCOPES", "openid profile email").split(),
         "APP": {
-            # Accounts are keyed by this, so another issuer's subjects never match them.
-            "provider_id": OIDC_ISSUER,
+            "provider_id": "sso",
             "client_id": env.text("AGENTDASH_OIDC_CLIENT_ID"),
             "secret": env.text("AGENTDASH_OIDC_CLIENT_SECRET"),
             "settings": {"server_url": OIDC_ISSUER},

@@ -20,7 +20,7 @@ def clean_username(text: str) -> str:
     if not USERNAME.fullmatch(username):
         raise Invalid(
             _(
-                "A name starts with a letter or digit and has up to 150 letters, digits and "
+                "A username starts with a letter or digit and has up to 150 letters, digits and "
                 ". @ + - _ with no spaces."
             )
         )

@@ -27,6 +27,7 @@ def admit(subject: str, claims: Mapping[str, Any]) -> SocialAccount:
     values = {"roles": roles, "groups": groups, "email": email if names.is_email(email) else ""}
     with change() as tx:
         lock_accounts(actor=None)
+        # Keyed by the issuer, so that the subjects of a new provider match nobody.
         identity = {"provider": settings.OIDC_ISSUER, "uid": subject}
         link = SocialAccount.objects.filter(**identity).select_related("user").first()
         if link:

@@ -32,8 +32,17 @@ document.addEventListener("click", async ({ target }) => {
 function showFailure({ detail }) {
   // A refresh in the background fails quietly: the next one catches up.
   if (detail.requestConfig.verb === "get" && !detail.requestConfig.triggeringEvent?.isTrusted) return;
-  flash.replaceChildren(document.getElementById("request-failed").content.cloneNode(true));
+  showMessage("request-failed");
 }
+
+function showMessage(templateId) {
+  flash.replaceChildren(document.getElementById(templateId).content.cloneNode(true));
+}
+
+document.addEventListener("allauth.error", (event) => {
+  event.preventDefault();
+  showMessage("passkey-failed");
+});
 
 document.body.addEventListener("htmx:sendError", showFailure);
 document.body.addEventListener("htmx:beforeSwap", (event) => {

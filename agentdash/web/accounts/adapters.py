@@ -1,6 +1,7 @@
 """Where django-allauth meets our accounts and the log."""
 
 import base64
+import logging
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter, get_adapter
@@ -15,6 +16,7 @@ from cryptography.fernet import Fernet
 from django.contrib.sessions.backends.db import SessionStore
 from django.dispatch import receiver
 from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
 from django.utils.crypto import salted_hmac
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
@@ -23,6 +25,9 @@ from agentdash.accounts import credentials, second_factor, single_sign_on
 from agentdash.accounts.models import User
 from agentdash.refusals import NotAllowed
 from agentdash.web import errors
+from agentdash.web.accounts.sign_in_forms import fix_session_end
+
+logger = logging.getLogger(__name__)
 
 # The page that follows says as much.
 NEEDLESS_MESSAGES = {"account/messages/logged_in.txt", "account/messages/logged_out.txt"}
@@ -30,7 +35,7 @@ NEEDLESS_MESSAGES = {"account/messages/logged_in.txt", "account/messages/logged_
 
 class AccountAdapter(DefaultAccountAdapter):
     error_messages = DefaultAccountAdapter.error_messages | {
-        "username_password_mismatch": gettext_lazy("The name or the password is wrong."),
+        "username_password_mismatch": gettext_lazy("The username or the password is wrong."),
     }
 
     def is_open_for_signup(self, request: HttpRequest) -> bool:
@@ -46,6 +51,7 @@ class AccountAdapter(DefaultAccountAdapter):
 
     def login(self, request: HttpRequest, user: User) -> None:
         super().login(request, user)
+        fix_session_end(request)
         methods = [
             record.get("type") or record["method"].replace("socialaccount", "sso")
             for record in get_authentication_records(request, user)
@@ -70,7 +76,7 @@ class AccountAdapter(DefaultAccountAdapter):
         credentials.set_password(user, password)
 
     def get_password_change_redirect_url(self, request: HttpRequest) -> str:
-        return "profile"
+        return reverse("profile")
 
     def is_reauthentication_required(self, *, app: str, **kwargs: Any) -> bool:
         """Someone from single sign-on has nothing to confirm with until they add a factor."""
@@ -107,6 +113,8 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):
         sociallogin.user = sociallogin.account.user
 
     def on_authentication_error(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
+        reason = kwargs.get("error")
+        logger.warning("Single sign-on failed: %s", reason, exc_info=kwargs.get("exception"))
         message = _("Single sign-on was cancelled, or the provider could not complete it.")
         raise ImmediateHttpResponse(errors.respond(request, 403, message))
 

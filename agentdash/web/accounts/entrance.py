@@ -19,7 +19,7 @@ from agentdash.accounts.models import User
 from agentdash.refusals import NotFound
 from agentdash.web import errors
 from agentdash.web.access import Request, public, requires
-from agentdash.web.accounts.forms import NewPasswordForm
+from agentdash.web.accounts.sign_in_forms import FirstPasswordForm
 
 
 class SignInView(LoginView):
@@ -37,7 +37,7 @@ def set_password(request: HttpRequest) -> HttpResponse:
     """Opening the link uses nothing up, because mail scanners open links."""
     key = request.GET.get("key", "")
     user = credentials.link_owner(key)
-    form = NewPasswordForm(user, request.POST if request.method == "POST" else None)
+    form = FirstPasswordForm(user, request.POST if request.method == "POST" else None)
     if form.is_valid():
         credentials.set_password(user, form.cleaned_data["new_password1"], link_key=key)
         return _sign_in(request, user)

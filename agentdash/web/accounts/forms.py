@@ -4,10 +4,8 @@ from functools import cache
 from typing import Any
 from zoneinfo import available_timezones
 
-from allauth.account.forms import LoginForm
 from django import forms
 from django.conf import settings
-from django.contrib.auth.forms import SetPasswordForm
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
@@ -15,7 +13,6 @@ from agentdash.accounts import names, tokens
 from agentdash.accounts.models import Role, Theme, User
 from agentdash.refusals import Conflict, Invalid
 
-PASSWORD_HELP = _("At least 12 characters. A few unrelated words work well.")
 ROLE_SUMMARIES = {
     Role.OPERATOR: _("Chats with agents and sees their own conversations."),
     Role.APPROVER: _("Decides the calls that others asked for."),
@@ -33,24 +30,6 @@ def refusals_on(form: forms.BaseForm, field: str | None = None) -> Iterator[None
         form.add_error(field, str(refusal))
 
 
-class SignInForm(LoginForm):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.fields["login"].label = _("Name")
-        self.fields["login"].widget.attrs |= {"autofocus": True, "autocapitalize": "none"}
-        self.fields["password"].help_text = ""
-        for field in self.fields.values():
-            field.widget.attrs.pop("placeholder", None)
-
-
-class NewPasswordForm(SetPasswordForm):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.fields["new_password1"].help_text = PASSWORD_HELP
-        self.fields["new_password2"].label = _("New password again")
-        self.fields["new_password2"].help_text = ""
-
-
 def _role_choices() -> list[tuple[str, str]]:
     label = '{} <span class="muted">· {}</span>'
     return [(role, format_html(label, role.label, ROLE_SUMMARIES[role])) for role in Role]
@@ -58,7 +37,7 @@ def _role_choices() -> list[tuple[str, str]]:
 
 class AccountForm(forms.Form):
     username = forms.CharField(
-        label=_("Name"),
+        label=_("Username"),
         help_text=_("What they sign in with, and what the history calls them."),
         widget=forms.TextInput({"autocomplete": "off", "autocapitalize": "none"}),
     )

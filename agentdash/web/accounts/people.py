@@ -138,6 +138,7 @@ def _form(request: Request, account: User | None = None) -> AccountForm:
     current = config.current()
     groups = {rule.group for rule in current.rules if rule.group}
     groups.update(*(agent.groups for agent in current.agents.values()))
+    groups.update(current.notifications.groups)
     data = request.POST if request.method == "POST" else None
     return AccountForm(data, known_groups=groups, account=account)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from allauth.account.views import PasswordChangeView
+from allauth.account.views import password_change
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.http import HttpResponse
@@ -14,7 +14,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from agentdash.accounts import actions, second_factor, tokens
 from agentdash.refusals import Conflict
 from agentdash.web.access import Request, requires
-from agentdash.web.accounts.forms import PASSWORD_HELP, PreferencesForm, TokenForm, refusals_on
+from agentdash.web.accounts.forms import PreferencesForm, TokenForm, refusals_on
 
 
 @requires()
@@ -36,7 +36,7 @@ def show(request: Request) -> HttpResponse:
 def change_password(request: Request) -> HttpResponse:
     if not request.user.has_usable_password():
         raise Conflict(_("This account signs in without a password."))
-    return _PasswordChangeView.as_view()(request)
+    return password_change(request)
 
 
 @requires()
@@ -65,19 +65,6 @@ def revoke_token(request: Request, token_id: int) -> HttpResponse:
     tokens.revoke_token(request.user.pk, token_id, actor=request.user)
     messages.success(request, _("The token is revoked."))
     return redirect("profile")
-
-
-class _PasswordChangeView(PasswordChangeView):
-    def get_form(self, form_class: Any = None) -> Any:
-        form = super().get_form(form_class)
-        for field in form.fields.values():
-            field.help_text = ""
-            field.widget.attrs.pop("placeholder", None)
-        form.fields["oldpassword"].label = _("Current password")
-        form.fields["password1"].label = _("New password")
-        form.fields["password1"].help_text = PASSWORD_HELP
-        form.fields["password2"].label = _("New password again")
-        return form
 
 
 def _page(request: Request, status: int = 200, **bound: Any) -> HttpResponse:

@@ -5,7 +5,6 @@ from allauth.mfa.base import views as mfa
 from allauth.mfa.recovery_codes import views as codes
 from allauth.mfa.totp import views as totp
 from allauth.mfa.webauthn import views as passkeys
-from django.conf import settings
 from django.db.transaction import atomic
 from django.urls import include, path
 
@@ -15,7 +14,7 @@ from agentdash.web.accounts import entrance, people, profile
 
 signed_in = requires()
 enrolling = requires(while_enrolling=True)
-provider = {"provider_id": settings.OIDC_ISSUER}
+provider = {"provider_id": "sso"}
 
 sign_in_patterns = [
     path("login/", public(entrance.SignInView.as_view()), name="account_login"),
