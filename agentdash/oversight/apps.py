@@ -1,0 +1,12 @@
+from django.apps import AppConfig
+
+
+class OversightConfig(AppConfig):
+    name = "agentdash.oversight"
+
+    def ready(self) -> None:
+        from agentdash.audit.sealer import on_sealed
+        from agentdash.oversight import erasure, indexing
+
+        on_sealed(indexing.index_events)
+        erasure.on_erased(indexing.index_conversations)
