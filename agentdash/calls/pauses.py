@@ -53,4 +53,4 @@ def _take_brakes(tx: Change, actor: User | None) -> None:
     if actor is not None and not actor.has_role(Role.ADMIN):
         raise NotAllowed(_("Only admins can pause and resume."))
     locks.hold(locks.BRAKES)
-    tx.after_commit(partial(live.publish, "approvals", "changed"))
+    tx.after_commit(partial(live.publish, "approvals", "pauses"))

@@ -108,7 +108,7 @@ def _window(
         # Held to the commit: of two calls at once, the second counts the first.
         locks.hold(locks.WINDOWS)
     tx.flush()
-    params = {
+    params: dict[str, Any] = {
         "tool": call.tool,
         "call": call.pk,
         "before": as_of,

@@ -82,3 +82,5 @@ def record(
     tx.after_commit(partial(live.publish, f"conversation:{call.conversation_id}", "changed"))
     if call.gated:
         tx.after_commit(partial(live.publish, "approvals", "changed"))
+        for user_id in call.requester_ids:
+            tx.after_commit(partial(live.publish, f"user:{user_id}", "approvals"))

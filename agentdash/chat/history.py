@@ -3,7 +3,7 @@
 import json
 import re
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 from django.db import connection
@@ -55,7 +55,7 @@ class History:
     def catch_up(self, run_number: int) -> None:
         """Add what was stored since the last call. Every call up to this run must have ended."""
         run, step = self.read_up_to
-        params = {"conversation": self.conversation.pk, "until": run_number}
+        params: dict[str, Any] = {"conversation": self.conversation.pk, "until": run_number}
         with connection.cursor() as cursor:
             cursor.execute(ENTRIES, {**params, "run": run, "step": step})
             entries = sorted(map(Entry._make, cursor.fetchall()))

@@ -191,8 +191,8 @@ class Driver:
         tx, run = turn.tx, turn.run
         early = run.retry_at and run.retry_at - tx.now > timedelta(milliseconds=5)
         if run.state == RunState.QUEUED and not early:
-            claim = {"claim": self.claim.id, "claimed_at": tx.now}
-            runs.set_state(tx, run, RunState.RUNNING, retry_at=None, wake_at=None, **claim)
+            tx.update(run, claim=self.claim.id, claimed_at=tx.now)
+            runs.set_state(tx, run, RunState.RUNNING, retry_at=None, wake_at=None)
 
     def fail(self) -> None:
         """End the run after a bug, which would otherwise strike again at every recovery."""

@@ -19,8 +19,9 @@ logger = logging.getLogger(__name__)
 MOST_RECOVERIES = 20
 
 LOST_CLAIMS = """
-SELECT id, claim FROM chat_run WHERE claim IS NOT NULL AND claimed_at < %(claimed_before)s
-    AND claim NOT IN (SELECT unnest(claims) FROM chat_worker WHERE seen_at > now() - %(lease)s)
+SELECT id, claim FROM chat_run WHERE claim IS NOT NULL AND claimed_at < %s AND claim NOT IN (
+    SELECT unnest(claims) FROM chat_worker WHERE seen_at > now() - %s * interval '1 second'
+)
 """
 # Waiting twice as long each time keeps a backlog from flooding the broker, up to a point.
 UNTAKEN = """
@@ -42,7 +43,7 @@ def sweep() -> None:
 def recover_lost_runs() -> None:
     """Take back each claim whose lease ran out. Calls that were running are given up."""
     with connection.cursor() as cursor:
-        cursor.execute(LOST_CLAIMS, {"claimed_before": timezone.now() - LEASE, "lease": LEASE})
+        cursor.execute(LOST_CLAIMS, [timezone.now() - LEASE, LEASE.seconds])
         lost = cursor.fetchall()
     for run_id, claim in lost:
         with change() as tx:

@@ -4,8 +4,8 @@ A batch is a JSON list on one channel. Each item has a `topic` and a `kind`:
 
     conversation:ID   changed   a run or call of it changed; `state` is there if the run's did
     conversation:ID   text      `text` continues step `step` of run `run` at character `offset`
-    user:ID           conversations, access
-    approvals         changed
+    user:ID           conversations, approvals, access
+    approvals         changed, pauses
 """
 
 import atexit

@@ -60,7 +60,7 @@ def test_an_edit_is_validated_and_only_the_requesters_to_make(desk, run, olga, a
 def test_an_edit_resets_approvals_and_goes_through_the_rules(desk, olga, abe):
     desk.configure(
         LARGE_NEEDS_TWO
-        + '[[rules]]\nname = "No"\ntool = "refund"\nwhen = "args.amount > 9000000"\ndeny = "Too much"'
+        + '[[rules]]\nname = "No"\ntool = "refund"\nwhen = "args.amount > 9e6"\ndeny = "Too much"'
     )
     run = desk.ask([use("refund", **ASKED)])
     seen = desk.decide(desk.calls(run)[0], abe)

@@ -1,4 +1,5 @@
 import json
+from itertools import pairwise
 
 import pytest
 
@@ -134,7 +135,7 @@ def test_each_request_extends_the_bytes_of_the_last(desk):
 
     bodies = desk.model._get("bodies")[-4:]
     assert json.loads(bodies[0])["cache_control"] == {"type": "ephemeral"}
-    for earlier, later in zip(bodies, bodies[1:], strict=False):
+    for earlier, later in pairwise(bodies):
         assert later.startswith(earlier.removesuffix("]}") + ",")
 
 

@@ -1,0 +1,80 @@
+"""Start real workers quickly, each able to kill or freeze itself at an exact boundary.
+
+For each line on standard input it forks a worker and prints its process id. A boundary is the
+moment before or after a commit of the loop, or before or after the tool's effect. While the
+file trap-PID holds "N SIGNAL", the worker sends itself that signal at the Nth boundary.
+"""
+
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+counting = threading.Lock()
+
+
+def boundary(name):
+    trap = Path(f"trap-{os.getpid()}")
+    with counting:
+        if not trap.exists():
+            return
+        left, signal_name = trap.read_text().split()
+        if int(left) > 1:
+            trap.write_text(f"{int(left) - 1} {signal_name}")
+            return
+        trap.unlink()
+        with Path("sprung").open("a") as sprung:
+            print(os.getpid(), signal_name, name, file=sprung)
+        os.kill(os.getpid(), signal.Signals[signal_name])
+
+
+def run_worker():
+    from celery.signals import task_received
+    from django.db.backends.base.base import BaseDatabaseWrapper
+
+    from agentdash import cli
+    from agentdash.chat import broker
+
+    commit = BaseDatabaseWrapper._commit
+
+    def commit_between_boundaries(connection):
+        if not threading.current_thread().name.startswith("ThreadPoolExecutor"):
+            return commit(connection)
+        boundary("before a commit")
+        commit(connection)
+        return boundary("after a commit")
+
+    def deliver_twice(request, **_):
+        if not request.id.startswith("again"):
+            queue = request.delivery_info["routing_key"]
+            broker.app().send_task(request.name, request.args, queue=queue, task_id="again")
+
+    BaseDatabaseWrapper._commit = commit_between_boundaries
+    task_received.connect(deliver_twice, weak=False)
+    sys.argv = ["agentdash", "worker"]
+    cli.main()
+
+
+def main():
+    os.environ["DJANGO_SETTINGS_MODULE"] = "agentdash.settings"
+    import anthropic  # noqa: F401
+    import celery.apps.worker  # noqa: F401
+    import django
+    import genai_prices  # noqa: F401
+
+    django.setup()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    for _ in sys.stdin:
+        if pid := os.fork():
+            print(pid, flush=True)
+        else:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            os.dup2(2, 1)
+            run_worker()
+
+
+if __name__ == "__main__":
+    from tests.faults import nursery  # So that the tool shares this module's lock.
+
+    nursery.main()

@@ -1,0 +1,54 @@
+"""Real workers, each given every task twice. An outside ledger counts the effects."""
+
+import threading
+from collections import Counter
+from itertools import count
+
+import pytest
+
+from tests.faults.storm import open_site, storm
+
+
+@pytest.fixture(scope="module")
+def site():
+    with open_site() as opened:
+        yield opened
+
+
+def test_f12_f13_a_kill_at_any_boundary_of_a_gated_call_repeats_nothing(site):
+    worker = site.add_worker()
+    for boundary in count(1):
+        site.set_trap(worker, boundary)
+        paying = threading.Thread(target=site.pay, args=[f"boundary-{boundary}"], daemon=True)
+        paying.start()
+        while paying.is_alive():
+            paying.join(0.05)
+            if not worker.is_running():
+                # Skip the wait for the lease: the storm below sits through real ones.
+                site.stack.sql("DELETE FROM chat_worker")
+                site.stack.sql(
+                    "UPDATE chat_run SET claimed_at = claimed_at - interval '1 minute',"
+                    " wake_at = wake_at - interval '1 minute' WHERE ended_at IS NULL"
+                )
+                worker = site.add_worker()
+        if len(site.sprung()) < boundary:
+            break
+    worker.kill()
+
+    assert Counter(name for _, name in site.sprung()) == {
+        "before a commit": 6,
+        "after a commit": 6,
+        "in the tool, before its effect": 1,
+        "in the tool, after its effect": 1,
+    }
+    assert not any(site.tally().values())
+    # The start was committed and no result was: once before the tool, thrice in or after it.
+    unknown = site.stack.sql("SELECT state FROM calls_call WHERE resolved_by_id > 0 ORDER BY id")
+    assert unknown == [("failed",), ("failed",), ("succeeded",), ("succeeded",)]
+
+
+def test_f15_work_resumes_after_kills_a_freeze_and_the_loss_of_both_servers(site):
+    before = len(site.endings)
+    storm(site, kills=2, people=6, seed=1)
+    assert len(site.endings) >= before + 6
+    assert not any(site.tally().values())
