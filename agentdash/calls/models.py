@@ -140,6 +140,11 @@ class Call(models.Model):
             models.Index(
                 fields=["arguments_hash"], condition=~Q(arguments_hash=""), name="call_identical"
             ),
+            models.Index(fields=["id"], condition=Q(gated=True), name="call_gated"),
+            *(
+                models.Index(fields=[name, "id"], condition=Q(gated=True), name=f"gated_{name}")
+                for name in ("tool", "state", "requester_name")
+            ),
         ]
 
     @property

@@ -23,15 +23,19 @@ def start_pause(scope: PauseScope, name: str = "", *, actor: User | None, reason
         raise TooLarge(_("A note can have %(limit)d characters.") % {"limit": limits.NOTE_CHARS})
     with change() as tx:
         _take_brakes(tx, actor)
-        if Pause.objects.filter(scope=scope, name=name).exists():
-            raise Conflict(_("That is already paused."))
-        stored = tx.store(reason, conversation=None) if reason.strip() else None
-        author = actor.username if actor else ""
-        tx.insert(
-            Pause(scope=scope, name=name, author_name=author, reason=stored, created_at=tx.now)
-        )
-        data = {"scope": scope, "name": name}
-        tx.record(EventType.PAUSE_STARTED, actor=actor, data=data, content={"reason": stored})
+        add_pause(tx, scope, name, actor=actor, reason=reason)
+
+
+def add_pause(
+    tx: Change, scope: PauseScope, name: str = "", *, actor: User | None, reason: str = ""
+) -> None:
+    if Pause.objects.filter(scope=scope, name=name).exists():
+        raise Conflict(_("That is already paused."))
+    stored = tx.store(reason, conversation=None) if reason.strip() else None
+    author = actor.username if actor else ""
+    tx.insert(Pause(scope=scope, name=name, author_name=author, reason=stored, created_at=tx.now))
+    data = {"scope": scope, "name": name}
+    tx.record(EventType.PAUSE_STARTED, actor=actor, data=data, content={"reason": stored})
 
 
 def end_pause(scope: PauseScope, name: str = "", *, actor: User | None) -> None:

@@ -71,14 +71,20 @@ def is_satisfied_today(call: Call) -> bool:
     )
 
 
-def possible_approvers(call: Call) -> list[User]:
-    candidates = User.objects.usable().filter(roles__contains=[Role.APPROVER])
+def all_approvers() -> list[User]:
+    return list(User.objects.usable().filter(roles__contains=[Role.APPROVER]))
+
+
+def possible_approvers(call: Call, among: Iterable[User] | None = None) -> list[User]:
+    """Pass `all_approvers()` as `among` to ask about many calls with one query."""
+    candidates = all_approvers() if among is None else among
     return [user for user in candidates if why_not_approver(user, call) is None]
 
 
-def lacks_approvers(call: Call) -> bool:
+def lacks_approvers(call: Call, among: Iterable[User] | None = None) -> bool:
     """Whether the call would stay pending even if everyone who may approve it did."""
     needs = call.revision.needs
     if not needs.quorums:
         return False
-    return not needs.met_by([user.groups for user in possible_approvers(call)], confirmed=True)
+    groups = [user.groups for user in possible_approvers(call, among)]
+    return not needs.met_by(groups, confirmed=True)

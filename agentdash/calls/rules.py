@@ -1,6 +1,6 @@
 """Put a call through the rules."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -53,12 +53,19 @@ def requirements_for(
 ) -> Requirements:
     """What today's rules ask of this call. With `as_of`, windows leave out later calls."""
     rules = [rule for rule in config.current().rules if rule.covers(tool.name)]
-    variables = _variables(call, arguments) if rules else {}
-    matching = [
-        rule
-        for rule in rules
-        if rule.matches(variables | _window(tx, call, rule, arguments, as_of))
-    ]
+    requester = User.objects.filter(pk=call.requester_id).values("roles", "groups") if rules else ()
+    variables = variables_of(call, arguments, next(iter(requester), None))
+    return apply_rules(rules, tool, variables, lambda r: _window(tx, call, r, arguments, as_of))
+
+
+def apply_rules(
+    rules: Iterable[Rule],
+    tool: Tool,
+    variables: Mapping[str, Any],
+    window_of: Callable[[Rule], dict[str, Any]],
+) -> Requirements:
+    """`rules` are those that cover the tool. They only add to what its risk asks for."""
+    matching = [rule for rule in rules if rule.matches({**variables, **window_of(rule)})]
     if denied_by := tuple(rule.name for rule in matching if rule.deny):
         return Requirements(denied_by=denied_by)
     quorums = tuple(_quorum(rule) for rule in matching)
@@ -85,18 +92,23 @@ def denial_reason(rule_name: str) -> str:
     return next(rule.deny or "" for rule in config.current().rules if rule.name == rule_name)
 
 
-def _quorum(rule: Rule) -> Quorum:
-    return Quorum(rule.name, rule.approvals, rule.group, rule.expires_seconds)
-
-
-def _variables(call: Call, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    rights = User.objects.filter(pk=call.requester_id).values("roles", "groups").first()
+def variables_of(
+    call: Call, arguments: Mapping[str, Any], rights: Mapping[str, Any] | None
+) -> dict[str, Any]:
     return {
         "args": arguments,
         "tool": call.tool,
         "agent": call.agent,
         "requester": {"name": call.requester_name, **(rights or {})},
     }
+
+
+def as_number(total: Decimal) -> int | float:
+    return int(total) if total == total.to_integral_value() else float(total)
+
+
+def _quorum(rule: Rule) -> Quorum:
+    return Quorum(rule.name, rule.approvals, rule.group, rule.expires_seconds)
 
 
 def _window(
@@ -120,9 +132,5 @@ def _window(
     }
     with connection.cursor() as cursor:
         cursor.execute(WINDOW, params)
-        totals = {name: _number(total) for name, total in cursor.fetchall()}
+        totals = {name: as_number(total) for name, total in cursor.fetchall()}
     return {"window": {"count": totals.pop(None), "sum": totals}}
-
-
-def _number(total: Decimal) -> int | float:
-    return int(total) if total == total.to_integral_value() else float(total)

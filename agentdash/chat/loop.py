@@ -76,7 +76,7 @@ class Driver:
                     self.ask_model()
                 else:
                     self.collect_outcomes()
-        except ClaimLost:
+        except (ClaimLost, Run.DoesNotExist):  # A restore takes later runs away.
             return
 
     def ask_model(self) -> None:

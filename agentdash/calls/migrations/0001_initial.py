@@ -422,6 +422,32 @@ class Migration(migrations.Migration):
                 name="call_identical",
             ),
         ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("gated", True)), fields=["id"], name="call_gated"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("gated", True)), fields=["tool", "id"], name="gated_tool"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("gated", True)), fields=["state", "id"], name="gated_state"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("gated", True)),
+                fields=["requester_name", "id"],
+                name="gated_requester_name",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="call",
             constraint=models.UniqueConstraint(
