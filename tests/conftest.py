@@ -1,7 +1,7 @@
 import pytest
 from django.conf import settings
 
-pytest.register_assert_rewrite("tests.harness")
+pytest.register_assert_rewrite("tests.harness.cast", "tests.harness.model")
 
 pytest_plugins = [
     "tests.harness.browser",

@@ -17,6 +17,8 @@ from agentdash.refusals import Refusal
 
 OPEN_THEIR_OWN = {"up", "migrate", "web", "worker"}
 NEED_NONE = {"init", "check", "makemessages", "compilemessages"}
+DJANGO_OPTIONS = {"--version", "--verbosity", "--settings", "--pythonpath", "--traceback"}
+DJANGO_OPTIONS |= {"--no-color", "--force-color"}
 
 
 def exists(name: str) -> bool:
@@ -26,6 +28,7 @@ def exists(name: str) -> bool:
 
 def run(name: str, arguments: list[str]) -> None:
     command = load_command_class(get_commands()[name], name)
+    command.suppressed_base_arguments = DJANGO_OPTIONS
     # Parsed here first, so that help and usage errors start no server.
     parser = command.create_parser("agentdash", name)
     parser.called_from_command_line = True

@@ -25,6 +25,11 @@ def shop_is_private() -> bool:
     return os.environ.get(OWNER_VARIABLE) == home.private_database_url(DATABASE, OWNER)
 
 
+def keep_shop_in_main_database() -> None:
+    os.environ[OWNER_VARIABLE] = os.environ["AGENTDASH_DATABASE_URL"]
+    del os.environ[READER_VARIABLE]
+
+
 def install_shop(postgres: Postgres) -> None:
     from tools_app import shop
 

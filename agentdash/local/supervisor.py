@@ -5,6 +5,8 @@ import time
 from collections.abc import Sequence
 from typing import NoReturn, Protocol
 
+from django.conf import settings
+
 from agentdash import home
 from agentdash.local.process import Process
 from agentdash.refusals import Refusal
@@ -28,8 +30,11 @@ class Child:
         self.name = name
         self.arguments = arguments
         self.process = Process(name, home.directory())
+        self._config_edited_at = _config_edited_at()
 
     def start(self) -> None:
+        if _config_edited_at() != self._config_edited_at:
+            progress(f"{settings.CONFIG_FILE} has changed: runs may wait until you restart `up`.")
         program = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
         command = [sys.executable, *program, self.name, "--under-up", *self.arguments]
         self.process.start(command, tied=True, stdout=sys.stderr)
@@ -59,3 +64,8 @@ def progress(text: str) -> None:
         print(text, file=sys.stderr, flush=True)
     except OSError:  # The terminal has closed, and there is still work to stop.
         return
+
+
+def _config_edited_at() -> float | None:
+    path = settings.CONFIG_FILE
+    return path.stat().st_mtime if path and path.exists() else None

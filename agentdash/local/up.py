@@ -8,6 +8,7 @@ from http.client import HTTPConnection, HTTPException
 from typing import NoReturn, TextIO
 
 from django.conf import settings
+from django.db import connection
 from django.utils import timezone
 
 from agentdash import config, environment, home
@@ -38,7 +39,8 @@ def run_everything(port: int) -> None:
         servers = stack.enter_context(_servers())
         Child("worker").process.stop(grace_seconds=3)
 
-        progress("Preparing the database")
+        progress(f"Preparing the database for {settings.CONFIG_FILE or 'the sample shop'}")
+        _ensure_sample_displaces_nothing()
         deployment.migrate()
         sign_in_path = sample_accounts.prepare() if settings.CONFIG_FILE is None else None
 
@@ -72,13 +74,33 @@ def _claim_home() -> TextIO:
 def _servers() -> Iterator[list[Server]]:
     with services.in_use(tied=True) as servers, ExitStack() as stack:
         services.reach_redis()
-        if sample.shop_is_private():
-            postgres = Postgres(home.directory(), tied=True)
-            if not any(isinstance(server, Postgres) for server in servers):
+        postgres = Postgres(home.directory(), tied=True) if sample.shop_is_private() else None
+        if postgres and not any(isinstance(server, Postgres) for server in servers):
+            try:
                 stack.enter_context(postgres.in_use())
                 servers.append(postgres)
+            except Refusal as error:
+                progress(f"The sample analyst cannot work without a private Postgres. {error}")
+                sample.keep_shop_in_main_database()
+                postgres = None
+        if postgres:
             sample.install_shop(postgres)
         yield servers
+
+
+def _ensure_sample_displaces_nothing() -> None:
+    """Forgetting AGENTDASH_CONFIG must not put the sample shop in a live deployment's place."""
+    if (
+        settings.CONFIG_FILE
+        or environment.text("AGENTDASH_DATABASE_URL") == home.private_database_url()
+    ):
+        return
+    others = Worker.objects.alive().exclude(config_digest=config.current().digest)
+    if Worker._meta.db_table in connection.introspection.table_names() and others.exists():
+        raise Refusal(
+            "Workers with another configuration are using this database: set AGENTDASH_CONFIG "
+            "to their file, or unset AGENTDASH_DATABASE_URL to try the sample shop."
+        )
 
 
 @contextmanager

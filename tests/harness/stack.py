@@ -181,6 +181,9 @@ class Stack:
         )
         return self._clients.enter_context(client)
 
+    def serves(self):
+        return _serves(self.url)
+
     def session_key(self, name):
         """A session of its own each time, so that signing out of it disturbs no other test."""
         key = secrets.token_hex(16)

@@ -4,13 +4,9 @@ from django.core.management.base import BaseCommand, CommandParser
 
 
 class PlainCommand(BaseCommand):
-    """A command that starts quickly and whose help shows only its own options."""
+    """Skips Django's system checks, which import every view. `agentdash check` runs them."""
 
     requires_system_checks: list[str] = []
-    suppressed_base_arguments = {
-        *("--version", "--verbosity", "--settings", "--pythonpath"),
-        *("--traceback", "--no-color", "--force-color"),
-    }
 
 
 class PartCommand(PlainCommand):
