@@ -24,7 +24,7 @@ from tools_app.failures import describe
 from tools_app.http_client import Credentials, client, ensure_web_address
 from tools_app.previews import PLACEHOLDER
 from tools_app.schemas import SchemaTool, ensure_no_typos, make_strict
-from tools_app.secrets import VARIABLE, expand, redact
+from tools_app.secrets import VARIABLE, expand_url, redact
 from tools_app.values import to_json
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class HttpTool(SchemaTool):
             # Some servers decode %2F before they resolve dots.
             if not text.strip() or {".", ".."} & set(re.split(r"[/\\;]", text)):
                 raise refusal([([name], "goes in the URL's path, so it cannot be blank, . or ..")])
-        if len(self._url_template(arguments)) > MAX_URL_CHARS:
+        if len(self._url(arguments)) > MAX_URL_CHARS:
             raise refusal([([], f"They make the URL longer than {MAX_URL_CHARS} characters.")])
         return arguments
 
@@ -120,7 +120,7 @@ class HttpTool(SchemaTool):
                 return response, self._read(response, deadline)
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             raise ToolError(f"The server cannot be reached ({describe(error)}).") from error
-        except httpx2.HTTPError as error:
+        except Exception as error:
             raise OutcomeUnknown(
                 f"The request got no complete answer ({describe(error)})."
             ) from error
@@ -142,7 +142,7 @@ class HttpTool(SchemaTool):
         try:
             request = client(keep_alive=not self._changes).build_request(
                 declaration.method,
-                expand(self._url_template(arguments)),
+                self._url(arguments),
                 headers=headers,
                 content=body,
                 timeout=httpx2.Timeout(self.timeout_seconds, connect=connect_seconds),
@@ -153,12 +153,12 @@ class HttpTool(SchemaTool):
             raise ToolError("With its variables filled in, the URL is not like https://host/path.")
         return request
 
-    def _url_template(self, arguments: Mapping[str, Any]) -> str:
+    def _url(self, arguments: Mapping[str, Any]) -> str:
         """The URL with its arguments. They are quoted, so none can spell a `${VARIABLE}`."""
         url = PLACEHOLDER.sub(
             lambda m: quote(_text(arguments[m[1]]), safe=""), self.declaration.url
         )
-        query = _form(self._placed("query", arguments))
+        url, query = expand_url(url), _form(self._placed("query", arguments))
         return f"{url}{'&' if '?' in url else '?'}{query}" if query else url
 
     def _placed(self, place: str, arguments: Mapping[str, Any]) -> dict[str, Any]:

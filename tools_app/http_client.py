@@ -12,12 +12,15 @@ from urllib.parse import quote_plus, urlsplit
 from tools_app.declarations import OAuth
 from tools_app.definition import DefinitionError, ToolError
 from tools_app.failures import describe
-from tools_app.secrets import VARIABLE, expand, remember
+from tools_app.secrets import VARIABLE, expand, expand_url, forget, remember
 
 if TYPE_CHECKING:
     import httpx2
 
 TOKEN_SECONDS = 10
+REMEMBERED_TOKENS = 20
+# A key may be written into the file, but `X-Auth-Mode = "basic"` is none.
+MIN_KEY_CHARS = 12
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 SECRET_HEADER = re.compile("auth|cookie|key|secret|token", re.IGNORECASE)
 
@@ -63,14 +66,14 @@ class Credentials:
         self._headers = headers
         self._oauth = oauth
         self._lock = threading.Lock()
-        self._token = ""
+        self._tokens: list[str] = []
         self._renew_at = 0.0
 
     def headers(self) -> dict[str, str]:
         """Raises ToolError, before anything has been sent to the tool's own server."""
         headers = {name: expand(value) for name, value in self._headers.items()}
         for name, value in headers.items():
-            if SECRET_HEADER.search(name):
+            if SECRET_HEADER.search(name) and len(value) >= MIN_KEY_CHARS:
                 remember(value)
             if not (value.isascii() and value.isprintable()):
                 raise ToolError(f"The header {name} holds a line break or is not ASCII.")
@@ -78,7 +81,7 @@ class Credentials:
             with self._lock:
                 if time.monotonic() >= self._renew_at:
                     self._renew(self._oauth)
-                headers["Authorization"] = f"Bearer {self._token}"
+                headers["Authorization"] = f"Bearer {self._tokens[-1]}"
         return headers
 
     def forget_token(self) -> bool:
@@ -100,7 +103,7 @@ class Credentials:
             basic = (quote_plus(identity), quote_plus(secret))
         try:
             response = client(keep_alive=False).post(
-                expand(oauth.token_url),
+                expand_url(oauth.token_url),
                 data=form,
                 auth=basic or httpx2.USE_CLIENT_DEFAULT,
                 headers={"Accept": "application/json"},
@@ -115,4 +118,7 @@ class Credentials:
         except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, KeyError, TypeError) as error:
             raise ToolError(f"No OAuth token was issued: {describe(error)}") from error
         remember(token)
-        self._token, self._renew_at = token, time.monotonic() + seconds * 0.9
+        self._tokens = [*(old for old in self._tokens if old != token), token]
+        self._renew_at = time.monotonic() + seconds * 0.9
+        if len(self._tokens) > REMEMBERED_TOKENS:
+            forget(self._tokens.pop(0))

@@ -23,7 +23,7 @@ from tools_app.declarations import McpDeclaration
 from tools_app.definition import OutcomeUnknown, ToolError
 from tools_app.failures import describe
 from tools_app.http_client import Credentials
-from tools_app.secrets import expand, redact
+from tools_app.secrets import expand, expand_url, redact
 
 MAX_PAGES = 100
 MAX_MESSAGE_BYTES = 50_000_000
@@ -147,7 +147,7 @@ class Connection:
                 limits=httpx2.Limits(max_connections=None),
             )
             return streamable_http_client(
-                expand(declaration.url),
+                expand_url(declaration.url),
                 http_client=await stack.enter_async_context(http),
                 max_sse_event_size=MAX_MESSAGE_BYTES,
                 keep_open_on_network_error=True,

@@ -20,7 +20,7 @@ MIN_CHARS = 4
 MIN_CHARS_INSIDE_WORDS = 8
 
 _lock = threading.Lock()
-_known: set[str] = set()
+_known: dict[str, set[str]] = {}
 _spellings: tuple[str, ...] = ()
 
 
@@ -29,17 +29,36 @@ def expand(template: str) -> str:
     return VARIABLE.sub(lambda match: _read(match[1]), template)
 
 
+def expand_url(template: str) -> str:
+    """`expand`, but a value that stands for a URL's password or in its query is quoted."""
+
+    def fill(match: re.Match[str]) -> str:
+        before, value, after = template[: match.start()], _read(match[1]), template[match.end() :]
+        is_credential = re.search("://[^/]*$", before) and re.match("[^/]*@", after)
+        if is_credential or ("?" in before and before.endswith("=")):
+            return quote(value, safe="")
+        return value.removesuffix("/") if after.startswith("/") else value
+
+    return VARIABLE.sub(fill, template)
+
+
 def remember(secret: str) -> None:
     """From now on `redact` removes this value."""
-    global _spellings
     if secret in _known or len(secret) < MIN_CHARS:
         return
+    # A password that is also the name of its user or database would take that name out of results.
+    parts = [part for part in _credentials_in(secret) if secret.count(part) < 2]
+    spellings = {one for part in [secret, *parts] if len(part) >= MIN_CHARS for one in _spell(part)}
     with _lock:
-        spellings = {*_spellings, *_spell(secret)}
-        _spellings = tuple(sorted(spellings, key=len, reverse=True))
-        _known.add(secret)
-    for part in _credentials_in(secret):
-        remember(part)
+        _sort_spellings(spellings)
+        _known[secret] = spellings
+
+
+def forget(secret: str) -> None:
+    """For a token that has long expired, so that `redact` does not get slower for ever."""
+    with _lock:
+        _known.pop(secret, None)
+        _sort_spellings(set())
 
 
 def redact(text: str) -> str:
@@ -89,6 +108,11 @@ def _read(name: str) -> str:
         raise ToolError(f"The environment variable {name} is not set.")
     remember(value)
     return value
+
+
+def _sort_spellings(more: set[str]) -> None:
+    global _spellings
+    _spellings = tuple(sorted(more.union(*_known.values()), key=len, reverse=True))
 
 
 def _spell(secret: str) -> Iterator[str]:

@@ -24,7 +24,7 @@ from tools_app.definition import (
 )
 from tools_app.postgres import CONNECT_SECONDS, committing, explain
 from tools_app.schemas import SchemaTool, ensure_no_typos, make_strict
-from tools_app.secrets import expand, remember
+from tools_app.secrets import expand_url, remember
 from tools_app.sql_catalogue import TABLES, ensure_safe_role
 from tools_app.values import to_json
 
@@ -142,9 +142,10 @@ class SqlTool(SchemaTool):
     @contextmanager
     def _connect(self) -> Iterator[psycopg.Connection[Any]]:
         """A connection for one call: no session state outlives it, and rights are read afresh."""
-        url = expand(self.declaration.database)
+        url = expand_url(self.declaration.database)
+        remember(url)
         try:
-            remember(str(conninfo_to_dict(url).get("password", "")))
+            conninfo_to_dict(url)
         except psycopg.Error:  # Its message would quote part of the password.
             raise ToolError(
                 "`database` is not like postgresql://user:password@host/name."
@@ -180,6 +181,8 @@ def _open(url: str) -> psycopg.Connection[Any]:
         url,
         autocommit=True,
         connect_timeout=CONNECT_SECONDS,
+        keepalives_idle=30,
+        tcp_user_timeout=60_000,
         client_encoding="utf8",
         fallback_application_name="agentdash tool",
     )

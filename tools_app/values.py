@@ -14,6 +14,7 @@ MAX_VALUES = 5_000_000
 # Python refuses to print or parse an integer of more than 4,300 digits.
 MAX_INTEGER_BITS = 14_000
 MAX_PRINTED_BITS = 400_000
+MAX_DECIMAL_DIGITS = 100
 EMPTY = "(no output)"
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
@@ -102,7 +103,7 @@ class _Cleaner:
             case float():
                 return self.clean(float(value))
             case Decimal():
-                plain = value.is_finite() and abs(value.adjusted()) < 100
+                plain = value.is_finite() and abs(value.adjusted()) < MAX_DECIMAL_DIGITS
                 return format(value, "f") if plain else str(value)
             case date() | time():
                 return value.isoformat()

@@ -30,6 +30,9 @@ def find_mistakes(
 ) -> Iterator[str]:
     """`tools` are those that the rule covers, or None while their schemas are not known."""
     source = rule.when or "true"
+    for character in {one for one in source if not (one.isprintable() or one in "\t\n")}:
+        code = f"{ord(character):04X}"
+        yield f"It holds the invisible U+{code}. Type it again, or write \\u{code} if you mean it."
     try:
         program, extensions = compile_condition(source)
     except ValueError as error:
@@ -54,6 +57,8 @@ def find_mistakes(
         steps = [step.strip(".?[]\"'") for step in re.findall(STEP, match["steps"] or "")]
         rest = source[match.end() :]
         yield from _check_path(match["root"], steps, rest, tools, agents)
+    for key in re.findall(rf"({STRING})\s+in\s+args\b(?![.\[])", source):
+        yield from _check_path("args", [key[1:-1]], "", tools, agents)
     for role in re.findall(rf"({STRING})\s+in\s+requester\.roles", source):
         if role[1:-1] not in ROLES:
             yield f"{role} is not a role. {suggest(role[1:-1], ROLES)}"
@@ -65,6 +70,8 @@ def _check_path(
     """`rest` is the text after the path, which may compare it with a literal."""
     if root in FIELDS and steps and steps[0] not in FIELDS[root]:
         yield f"`{root}` has no `{steps[0]}`. {suggest(steps[0], FIELDS[root])}"
+    elif root == "requester" and not steps and COMPARED_TEXT.match(rest):
+        yield "`requester` is not text. Did you mean `requester.name`?"
     elif root == "agent":
         yield from _check_choices("agent", rest, agents)
     elif tools is None:
@@ -81,7 +88,7 @@ def _check_argument(steps: list[str], rest: str, tools: Sequence[Tool]) -> Itera
     path = ".".join(["args", *steps])
     shapes = [(tool.input_schema, tool.input_schema) for tool in tools]
     for step in steps:
-        if not all(shape.get("additionalProperties") is False for shape, _ in shapes):
+        if {shape.get("additionalProperties") is False for shape, _ in shapes} != {True}:
             return
         names = [name for shape, _ in shapes for name in shape.get("properties", ())]
         if step not in names:

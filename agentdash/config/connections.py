@@ -1,5 +1,6 @@
 """The part of `check` that reaches out: it lists MCP tools and signs in, but calls no tool."""
 
+import logging
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 
@@ -7,6 +8,7 @@ from agentdash.config.configuration import Config
 from agentdash.config.loading import rule_key
 from agentdash.config.problems import Problem, Problems
 from agentdash.config.references import References
+from agentdash.config.sections import Notifications
 from tools_app.arguments import suggest
 from tools_app.mcp import Listing, McpServer
 
@@ -30,6 +32,8 @@ def check_connections(config: Config) -> list[Problem]:
             unusable += listing.unusable
             _check_listing(server, listing, problems)
 
+    _check_chats(config.notifications, problems)
+
     references = References(toolbox, tools, down, problems, broken=unusable)
     references.check_overrides()
     for agent in config.agents.values():
@@ -37,6 +41,22 @@ def check_connections(config: Config) -> list[Problem]:
     for number, rule in enumerate(config.rules):
         references.check_rule(rule_key(number), rule, config.agents)
     return problems.found
+
+
+def _check_chats(notifications: Notifications, problems: Problems) -> None:
+    lists = {f"groups.{group}": urls for group, urls in notifications.groups.items()}
+    for key, urls in {"apprise": notifications.apprise, **lists}.items():
+        for number, url in enumerate(urls, 1):
+            if not _is_chat_url(url):
+                hint = "Write it as in slack://TokenA/TokenB/TokenC."
+                problems.add(f"notifications.{key}[{number}]", f"Apprise cannot read it. {hint}")
+
+
+def _is_chat_url(url: str) -> bool:
+    from apprise import Apprise
+
+    logging.getLogger("apprise").disabled = True  # It would print the URL, token included.
+    return Apprise.instantiate(url) is not None
 
 
 def _check_listing(server: McpServer, listing: Listing, problems: Problems) -> None:

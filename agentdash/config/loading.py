@@ -3,11 +3,13 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import tools_app
 from agentdash.config.configuration import Config
+from agentdash.config.destinations import fill_in_checkpoints, fill_in_notifications
 from agentdash.config.problems import TOP_LEVEL_KEYS, ConfigError, Problems
 from agentdash.config.reading import read_toml
 from agentdash.config.references import References
@@ -16,8 +18,7 @@ from agentdash.config.sections import Agent, Basics, Budgets, Checkpoints, Notif
 from agentdash.config.tool_loading import load_tools
 from agentdash.config.toolbox import Toolbox
 from tools_app.arguments import suggest
-from tools_app.declarations import Section
-from tools_app.definition import hash_json
+from tools_app.definition import ToolError, hash_json
 from tools_app.secrets import VARIABLE, expand, redact_logs
 
 SAMPLE_FILE = Path(tools_app.__file__).resolve().parent / "shop" / "agentdash.toml"
@@ -28,8 +29,6 @@ AGENT_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 TAKES_VARIABLES = re.compile(
     r"(tools|mcp)\..+\.(url|database|command|(headers|oauth|env)\..+)|(notifications|checkpoints)\..+"
 )
-
-Destination = TypeVar("Destination", bound=Section)
 
 
 def load(path: str | os.PathLike[str]) -> Config:
@@ -59,10 +58,18 @@ def load(path: str | os.PathLike[str]) -> Config:
         for model, table in document["prices"].items()
         if (price := problems.parse(Price, f"prices.{model}", table))
     }
-    budgets = problems.parse(Budgets, "budgets", document["budgets"])
-    notifications = problems.parse(Notifications, "notifications", document["notifications"])
-    checkpoints = problems.parse(Checkpoints, "checkpoints", document["checkpoints"])
-    if problems.found or not (budgets and notifications and checkpoints):
+    budgets = problems.parse(Budgets, "budgets", document["budgets"]) or Budgets()
+    notifications = (
+        problems.parse(Notifications, "notifications", document["notifications"]) or Notifications()
+    )
+    checkpoints = (
+        problems.parse(Checkpoints, "checkpoints", document["checkpoints"]) or Checkpoints()
+    )
+    destinations = hash_json([notifications.model_dump(), checkpoints.model_dump()])
+    with suppress(ToolError):  # A missing variable has been noted above.
+        notifications = fill_in_notifications(notifications, problems)
+        checkpoints = fill_in_checkpoints(checkpoints, path.parent, problems)
+    if problems.found:
         raise ConfigError(path, problems.found)
     return Config(
         path=path,
@@ -73,9 +80,9 @@ def load(path: str | os.PathLike[str]) -> Config:
         provider=basics.provider,
         prices=prices,
         budgets=budgets,
-        notifications=_fill_in(notifications),
-        checkpoints=_beside(path, _fill_in(checkpoints)),
-        destinations=hash_json([notifications.model_dump(), checkpoints.model_dump()]),
+        notifications=notifications,
+        checkpoints=checkpoints,
+        destinations=destinations,
     )
 
 
@@ -167,21 +174,3 @@ def _broken(problems: Problems) -> list[str]:
             case ["mcp", name, *_]:
                 globs.append(f"{name}__*")
     return globs
-
-
-def _fill_in(section: Destination) -> Destination:
-    def fill(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: fill(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(fill, value))
-        return expand(value) if isinstance(value, str) else value
-
-    return section.model_validate(fill(section.model_dump()))
-
-
-def _beside(path: Path, checkpoints: Checkpoints) -> Checkpoints:
-    if checkpoints.directory is None:
-        return checkpoints
-    directory = path.parent / Path(checkpoints.directory).expanduser()
-    return checkpoints.model_copy(update={"directory": str(directory)})

@@ -12,6 +12,7 @@ from tools_app.values import clean_text
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 40
 HINTS = [
+    (r"^```", "Remove the ``` lines that came with the copied example."),
     (r"=\s*\"[^\"]*\\[^\"\\btnfruU]", "Put text with backslashes in 'single quotes'."),
     (r"=\s*\d+([.,]\d{3}){1,}", "Write a number as 1000000 or 1_000_000."),
     (r"=\s*(True|False|TRUE|FALSE|yes|no)\b", "Write true or false in lower case."),
@@ -29,7 +30,8 @@ def read_toml(path: Path) -> dict[str, Any]:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise ValueError(f"It is larger than {MAX_BYTES:,} bytes.")
-        text = data.decode("utf-8-sig")
+        # An accent that is stored apart from its letter would make a rule miss its word.
+        text = unicodedata.normalize("NFC", data.decode("utf-8-sig"))
         document = tomllib.loads(text)
         _ensure_plain(document, 0)
     except OSError as error:

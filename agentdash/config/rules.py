@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from agentdash.config.sections import Seconds, Texts
+from agentdash.config.sections import Group, Seconds, Texts
 from tools_app.declarations import Section, Text
 
 logger = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ class Rule(Section):
     tool: Text
     when: Text | None = None
     approvals: Annotated[int, Field(ge=1, le=100)] = 1
-    group: Text | None = None
+    group: Group | None = None
     expires_seconds: Seconds = 86_400
     deny: Text | None = None
     window_seconds: Seconds | None = None

@@ -11,6 +11,17 @@ from tools_app.declarations import Section, Text
 Count = Annotated[int, Field(ge=1, le=10**15)]
 Seconds = Annotated[int, Field(ge=1, le=10 * 366 * 86400)]
 Dollars = Annotated[Decimal, Field(strict=False, ge=0, le=10**9)]
+WebhookEvent = Literal[
+    "call.pending",
+    "call.reminder",
+    "call.lacks_approvers",
+    "call.suggested",
+    "call.noted",
+    "call.unknown",
+    "call.contradicted",
+    "call.ended",
+    "run.ended",
+]
 Provider = Literal["anthropic", "bedrock", "vertex", "foundry"]
 
 
@@ -18,6 +29,13 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _group_name(name: str) -> str:
+    if not name.isprintable() or name == "*":
+        raise ValueError(f"No group can be called {name!r}. Type it again, or leave the key out.")
+    return name
+
+
+Group = Annotated[Text, AfterValidator(_group_name)]
 Texts = Annotated[list[Text], BeforeValidator(_as_list)]
 
 
@@ -30,7 +48,7 @@ class Agent(Section):
     max_steps: Annotated[int, Field(ge=1, le=1000)] = 10
     max_tokens: Annotated[int, Field(ge=1, le=1_000_000)] = 32_000
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
-    groups: Texts = []
+    groups: Annotated[list[Group], BeforeValidator(_as_list)] = []
     starters: Texts = []
 
     def allows_user(self, groups: Iterable[str]) -> bool:
@@ -63,12 +81,12 @@ class Webhook(Section):
 
     url: Text
     secret: Annotated[Text, Field(repr=False)]
-    events: Texts = []
+    events: Annotated[list[WebhookEvent], BeforeValidator(_as_list)] = []
 
 
 class Notifications(Section):
     apprise: Texts = []
-    groups: dict[str, Texts] = {}
+    groups: dict[Group, Texts] = {}
     webhooks: list[Webhook] = []
     reminder_seconds: Seconds = 3600
 

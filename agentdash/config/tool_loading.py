@@ -29,6 +29,10 @@ from tools_app.names import ensure_tool_name
 from tools_app.python import PythonTool, find_functions
 
 KINDS: dict[str, type[Override]] = {"http": HttpDeclaration, "sql": SqlDeclaration}
+OTHER_KINDS = {
+    "mcp": "An MCP server has its own table, [mcp.NAME].",
+    "python": "Python tools come from `modules`, at the top of the file.",
+}
 SERVER_NAME = re.compile(r"[a-zA-Z0-9]+([_-][a-zA-Z0-9]+)*")
 MAX_SERVER_CHARS = 24
 
@@ -84,8 +88,8 @@ def _add_table(toolbox: Toolbox, name: str, table: Any, problems: Problems) -> N
     if kind is None and isinstance(table, dict) and {"url", "database", "statement"} & set(table):
         return problems.add(f"{key}.kind", 'This key is required: write "http" or "sql".')
     if kind is not None and str(kind) not in KINDS:
-        hint = "An MCP server has its own table, [mcp.NAME], and Python tools come from `modules`."
-        return problems.add(f"{key}.kind", f"Unknown kind. {suggest(str(kind), KINDS)} {hint}")
+        hint = OTHER_KINDS.get(str(kind).lower()) or f"Unknown kind. {suggest(str(kind), KINDS)}"
+        return problems.add(f"{key}.kind", hint)
     model = KINDS.get(str(kind), Override)
     with problems.at(key, model):
         declaration = model.model_validate(table)

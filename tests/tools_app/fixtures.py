@@ -27,7 +27,7 @@ ANY_AGENT = '\n[agents.any]\ntools = ["*"]\n'
 
 @pytest.fixture(autouse=True)
 def forget_secrets(monkeypatch):
-    monkeypatch.setattr(secrets, "_known", set())
+    monkeypatch.setattr(secrets, "_known", {})
     monkeypatch.setattr(secrets, "_spellings", ())
 
 

@@ -18,7 +18,9 @@ description = "Does it."
 input_schema.required = ["order"]
 input_schema.properties = { order = { type = "string" }, amount = {}, tags = {}, dry = {} }
 """
-OAUTH = 'oauth = { token_url = "${API}/token", client_id = "app", client_secret = "${KEY}", scope = "pay" }'
+OAUTH = """
+oauth = { token_url = "${API}/token", client_id = "app", client_secret = "${KEY}", scope = "pay" }
+"""
 
 
 @pytest.fixture
@@ -61,6 +63,12 @@ def test_a_get_sends_the_other_arguments_in_the_query(api, http):
         "/o/A?v=2&tags=a%20b&tags=c&amount=0.0000001",
         "",
     )
+
+
+def test_a_variable_can_hold_a_whole_url_with_its_query(api, http, monkeypatch):
+    monkeypatch.setenv("HOOK", f"{api.url}/hook?code=abcd")
+    call(http(method="GET", url="${HOOK}"), order="A")
+    assert api.hits[0].target == "/hook?code=abcd&order=A"
 
 
 def test_a_body_can_be_a_form(api, http):
@@ -139,6 +147,10 @@ def half_an_answer(request):
     request.hang_up()
 
 
+def undecodable(request):
+    request.reply("ok", Content_Type="text/plain; charset=utf-16")
+
+
 def drip(request):
     request.reply("", Content_Length=10_000)
     for _ in range(10_000):
@@ -147,7 +159,8 @@ def drip(request):
 
 
 @pytest.mark.parametrize(
-    "answer", [lambda request: request.hang_up(), lambda request: None, half_an_answer, drip]
+    "answer",
+    [lambda request: request.hang_up(), lambda request: None, half_an_answer, undecodable, drip],
 )
 def test_f14_a_request_without_a_whole_answer_is_unknown_and_sent_once(api, http, answer):
     api.answer = answer
@@ -238,7 +251,12 @@ def test_a_preview_can_be_a_template(http):
 
 def test_a_preview_can_take_its_facts_from_a_read_only_tool(api, http):
     reader = TOOL.replace("NAME", "look") + 'url = "${API}/orders/{order}"\nrisk = "read"'
-    preview = 'preview = { title = "Refund {who.name}", tool = "look", arguments.order = "order", facts = ["total"] }'
+    preview = """
+        preview.title = "Refund {who.name}"
+        preview.tool = "look"
+        preview.arguments.order = "order"
+        preview.facts = ["total"]
+    """
     api.answer = lambda request: request.reply(
         '{"total": 19.90, "who": {"name": "Budi"}, "key": "sk-live-8c1f77aa"}'
     )

@@ -7,6 +7,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Annotated, Literal
 
+import aiohttp
 import httpx2
 import psycopg
 import pytest
@@ -92,6 +93,23 @@ def test_validation_gives_the_json_that_will_run_and_is_idempotent():
 
 def test_f11_a_large_integer_stays_exact_as_a_decimal():
     assert call(BOOK, order_id=1, price=2**70 + 1)["price"] == 2**70 + 1
+
+
+def test_a_decimal_is_shown_in_plain_digits_at_any_depth():
+    def pay(amounts: dict[str, list[Decimal]]): ...
+
+    assert make(pay).validate({"amounts": {"a": ["1e9", 1e-7]}}) == {
+        "amounts": {"a": ["1000000000", "0.0000001"]}
+    }
+    with pytest.raises(InvalidArguments, match="digits"):
+        make(pay).validate({"amounts": {"a": ["1e999999"]}})
+
+
+def test_a_default_of_none_makes_an_argument_optional():
+    def find(limit: int = None):  # noqa: RUF013
+        return limit
+
+    assert call(make(find)) is None
 
 
 def test_the_function_gets_python_values_and_the_context():
@@ -193,7 +211,15 @@ def test_a_preview_takes_only_the_arguments_it_names_and_shows_no_secret():
         make(pay, preview=lambda amont: "")
 
 
+async def post_with_aiohttp(url):
+    async with aiohttp.request(
+        "POST", url, timeout=aiohttp.ClientTimeout(0.1), raise_for_status=True
+    ):
+        pass
+
+
 CLIENTS = {
+    "aiohttp": post_with_aiohttp,
     "httpx": lambda url: httpx2.post(
         url, timeout=0.1, verify=False, trust_env=False
     ).raise_for_status(),
@@ -226,7 +252,7 @@ def test_f14_a_request_that_may_have_arrived_is_unknown(api, client, answer):
 def test_a_refused_connection_or_request_is_a_plain_failure(api, closed_url, client):
     api.answer = lambda request: request.reply(status=404)
     for url in (closed_url, api.url):
-        with pytest.raises((httpx2.HTTPError, OSError)):
+        with pytest.raises((aiohttp.ClientError, httpx2.HTTPError, OSError)):
             call(make(_requester(client, url)))
 
 

@@ -6,7 +6,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from tools_app.definition import ToolError
-from tools_app.secrets import expand, redact, redact_logs, remember
+from tools_app.secrets import expand, expand_url, forget, redact, redact_logs, remember
 
 SECRET = 'tok/en+"9f3 é&a1c0de77'
 
@@ -46,10 +46,29 @@ def test_the_password_in_a_variable_is_a_secret_by_itself(monkeypatch, value):
     assert redact("wrong: hunter#2x") == "wrong: [secret]"
 
 
+def test_a_password_that_is_also_a_name_does_not_hide_that_name():
+    remember("postgresql://shop:shop@db/shop")
+    assert redact("shop.orders at postgresql://shop:shop@db/shop") == "shop.orders at [secret]"
+
+
+def test_forgetting_a_token_keeps_the_others():
+    remember("token-one")
+    remember("token-two")
+    forget("token-one")
+    assert redact("token-one token-two") == "token-one [secret]"
+
+
 def test_a_short_value_does_not_spoil_the_words_that_hold_it():
     remember("prod")
     remember("eu")
     assert redact("product prod eu") == "product [secret] eu"
+
+
+def test_a_value_cannot_change_the_structure_of_the_url_that_holds_it(monkeypatch):
+    monkeypatch.setenv("BASE", "https://a.example/v1/")
+    monkeypatch.setenv("KEY", "p@ss/w#rd+")
+    assert expand_url("${BASE}/x?key=${KEY}") == "https://a.example/v1/x?key=p%40ss%2Fw%23rd%2B"
+    assert expand_url("postgresql://app:${KEY}@db/x") == "postgresql://app:p%40ss%2Fw%23rd%2B@db/x"
 
 
 def test_a_missing_variable_is_named():

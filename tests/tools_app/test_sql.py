@@ -127,7 +127,8 @@ def test_no_tool_reads_the_database_of_agentdash_itself(sql, db, postgres):
 
 
 def test_parameters_are_values_and_never_sql(sql):
-    statement = """SELECT :text::text, ':text', :price * 3::numeric, 2 = ANY(:ids), :absent::int, -- :no
+    statement = """SELECT :text::text, ':text', :price * 3::numeric, 2 = ANY(:ids),
+        :absent::int, -- :no
         (ARRAY[1, 2])[1:2] FROM shop.products WHERE sku LIKE 'TKP-123%' AND :text <> ''"""
     tool = sql(
         'risk = "read"',
