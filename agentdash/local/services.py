@@ -19,14 +19,14 @@ NOT_MIGRATED = "The database is not up to date: run `agentdash up` or `agentdash
 
 
 @contextmanager
-def in_use(*, tied: bool = False) -> Iterator[list[Server]]:
+def in_use() -> Iterator[list[Server]]:
     """Yield the private servers that this needed, running."""
     servers: list[Server] = []
     if not environment.text("AGENTDASH_DATABASE_URL"):
-        servers.append(Postgres(home.directory(), tied=tied))
+        servers.append(Postgres(home.directory()))
         os.environ["AGENTDASH_DATABASE_URL"] = home.private_database_url()
     if not environment.text("AGENTDASH_REDIS_URL"):
-        servers.append(Redis(home.directory(), tied=tied))
+        servers.append(Redis(home.directory()))
         os.environ["AGENTDASH_REDIS_URL"] = home.private_redis_url()
     with ExitStack() as stack:
         for server in servers:
@@ -34,6 +34,12 @@ def in_use(*, tied: bool = False) -> Iterator[list[Server]]:
         stack.callback(close_pool)
         _reach_database()
         yield servers
+
+
+def environment_for_children() -> dict[str, str]:
+    """Without the private servers' URLs, so that a child counts as one of their users."""
+    private = (home.private_database_url(), home.private_redis_url())
+    return {name: value for name, value in os.environ.items() if value not in private}
 
 
 def close_pool() -> None:

@@ -8,6 +8,7 @@ from typing import NoReturn, Protocol
 from django.conf import settings
 
 from agentdash import home
+from agentdash.local import services
 from agentdash.local.process import Process
 from agentdash.refusals import Refusal
 
@@ -37,7 +38,9 @@ class Child:
             progress(f"{settings.CONFIG_FILE} has changed: runs may wait until you restart `up`.")
         program = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
         command = [sys.executable, *program, self.name, "--under-up", *self.arguments]
-        self.process.start(command, tied=True, stdout=sys.stderr)
+        # If `up` is killed, the children finish their calls and the last one stops the servers.
+        env = services.environment_for_children()
+        self.process.start(command, tied=True, env=env, stdout=sys.stderr)
 
 
 def supervise(parts: Sequence[Part]) -> NoReturn:

@@ -37,7 +37,9 @@ def run_everything(port: int) -> None:
 
         progress(f"Starting Postgres and Redis (data in {home.directory()})")
         servers = stack.enter_context(_servers())
-        Child("worker").process.stop(grace_seconds=3)
+        if (leftover := Child("worker").process).running:
+            progress("Waiting for the previous worker to finish its calls")
+            leftover.stop(DRAIN_SECONDS)
 
         progress(f"Preparing the database for {settings.CONFIG_FILE or 'the sample shop'}")
         _ensure_sample_displaces_nothing()
@@ -72,7 +74,7 @@ def _claim_home() -> TextIO:
 
 @contextmanager
 def _servers() -> Iterator[list[Server]]:
-    with services.in_use(tied=True) as servers, ExitStack() as stack:
+    with services.in_use() as servers, ExitStack() as stack:
         services.reach_redis()
         postgres = Postgres(home.directory(), tied=True) if sample.shop_is_private() else None
         if postgres and not any(isinstance(server, Postgres) for server in servers):

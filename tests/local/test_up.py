@@ -78,6 +78,7 @@ def test_it_survives_being_killed_and_stops_everything_when_asked(stack):
     [up] = stack.parts
     waiting = ask(stack, "Transfer Rp 5.000 to 1234567890")
     up.kill()
+    eventually(lambda: not any(pids(stack)), 90)
     up.start()
     assert stack.api("olga").get(f"runs/{waiting['id']}").json()["state"] == "waiting"
 
