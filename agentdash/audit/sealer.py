@@ -18,7 +18,14 @@ logger = logging.getLogger(__name__)
 
 BATCH_EVENTS = 2000
 EVENTS_PER_KEPT_CHECKPOINT = 1024
+LONGEST_STALL_MILLISECONDS = 15_000
 
+# A frozen worker must not keep the head from the others. And a plan that was cached while these
+# tables were small would go on scanning them as they grow.
+_SETTINGS = """
+SELECT set_config('idle_in_transaction_session_timeout', %s, true),
+    set_config('plan_cache_mode', 'force_custom_plan', true)
+"""
 # An event that caused another committed first and has the lower id, so this order is causal.
 _DRAIN = """
 WITH taken AS (
@@ -90,10 +97,9 @@ def hold_sealer(*, wait: bool = True) -> models.Head | None:
 
 def _seal_batch(*, wait: bool) -> int:
     with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute(_SETTINGS, [str(LONGEST_STALL_MILLISECONDS)])
         if not (head := hold_sealer(wait=wait)):
             return 0
-        # A plan cached while these tables were small would go on scanning them as they grow.
-        cursor.execute("SET LOCAL plan_cache_mode = force_custom_plan")
         signer = keys.load_signer()
         frontier = _read_signed_frontier(head, signer)
         cursor.execute(_DRAIN, [BATCH_EVENTS])

@@ -29,16 +29,18 @@ FORMAT = "agentdash-bundle/1"
 class Findings:
     """What a sound bundle holds."""
 
-    header: dict[str, Any]
     key: PublicKey
     key_confirmed: bool
+    period: tuple[datetime, datetime] | None
+    # The numbers of the events that are all there, and the time of the last of them.
+    unbroken: range
+    last_at: datetime | None = None
     size: int = 0
     events: int = 0
     calls: int = 0
     pieces: int = 0
     erased: int = 0
     withheld: int = 0
-    last_at: datetime | None = None
 
 
 def verify_bundle(
@@ -78,8 +80,8 @@ class _Reader:
         key = PublicKey.parse(header["key"])
         if pinned and pinned != key:
             raise Fault(f"The bundle names the key {key.label}, not the pinned {pinned.label}.")
-        self.found = Findings(header, key, key_confirmed=pinned is not None)
-        self.unbroken = range(0) if header["scope"] == "calls" else _unbroken(header)
+        self.unbroken = _unbroken(header)
+        self.found = Findings(key, pinned is not None, _period(header), self.unbroken)
         self.kept = [Checkpoint.open(each.note, key, "the kept checkpoint") for each in kept]
         self.unexplained = unexplained
         self.controls = controls
@@ -146,13 +148,11 @@ class _Reader:
 
     def _check_period(self, number: int, entry: Entry) -> None:
         """The unbroken part begins one event early, to show that no start was cut off."""
-        header = self.found.header
         if number in self.unbroken:
             self.found.last_at = entry.at
-        if header["scope"] == "period" and 1 < number == self.unbroken.start:
-            start, end = (datetime.fromisoformat(header[edge]) for edge in ("from", "until"))
-            if start <= entry.at < end:
-                raise Fault(f"The bundle begins inside its period, at event {number}.", number)
+        period = self.found.period
+        if period and 1 < number == self.unbroken.start and entry.at >= period[0]:
+            raise Fault(f"The bundle begins after its period does, at event {number}.", number)
 
     def _read_gap(self, first: int, last: int, digest: bytes) -> None:
         self._expect(first)
@@ -201,5 +201,18 @@ class _Reader:
 
 
 def _unbroken(header: dict[str, Any]) -> range:
-    """The numbers of the events that the bundle must hold without exception."""
-    return range({"log": 1, "period": header["first"]}[header["scope"]], header["last"] + 1)
+    if header["scope"] == "calls":
+        return range(0)
+    numbers = range({"log": 1, "period": header["first"]}[header["scope"]], header["last"] + 1)
+    if not 0 < numbers.start < numbers.stop:
+        raise ValueError
+    return numbers
+
+
+def _period(header: dict[str, Any]) -> tuple[datetime, datetime] | None:
+    if header["scope"] != "period":
+        return None
+    start, end = datetime.fromisoformat(header["from"]), datetime.fromisoformat(header["until"])
+    if not (start.tzinfo and end.tzinfo):
+        raise ValueError
+    return start, end

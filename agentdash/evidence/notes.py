@@ -13,7 +13,7 @@ from agentdash.evidence.faults import Fault
 
 _ED25519 = b"\x01"
 _PRIVATE = "PRIVATE+KEY+"
-_KEY = re.compile(r"([^\s+]+)\+[0-9a-f]{8}\+([A-Za-z0-9+/]{44})")
+_KEY = re.compile(r"([!-*,-~]+)\+[0-9a-f]{8}\+([A-Za-z0-9+/]{44})")
 _SIGNATURE = re.compile(r"^— (\S+) ([A-Za-z0-9+/]{91}=)$", re.MULTILINE)
 
 

@@ -51,6 +51,8 @@ def export_bundle(
     scope: Record = {"scope": "log" if calls is None else "calls", "content": content}
     if period:
         scope |= {"scope": "period", "from": period[0], "until": period[1]}
+    elif calls is not None:
+        scope["calls"] = calls.count()
     with change() as tx:
         # The description stays out of the log: a search term may be the name of a person.
         tx.record(EventType.AUDIT_EXPORTED, actor=actor, data={"format": "bundle", **scope})
@@ -131,10 +133,17 @@ def _choose(
 
 def _span(start: datetime, end: datetime, size: int) -> range:
     """The numbers from the event before a period to the event after it."""
+    before, after = (
+        Leaf.objects.filter(event__at__lt=start),
+        Leaf.objects.filter(event__at__gte=end),
+    )
+    # Events are sealed as they commit, which is not quite the order of their times.
     inside = Leaf.objects.filter(event__at__gte=start, event__at__lt=end)
-    edges = inside.aggregate(first=Min("position") + 1, last=Max("position") + 1)
-    if edges["first"] is None:
-        before = Leaf.objects.filter(event__at__lt=start).order_by("event__at", "position").last()
-        last = before.number if before else 0
-        edges = {"first": last + 1, "last": last}
-    return range(max(edges["first"] - 1, 1), min(edges["last"] + 1, size) + 1)
+    edges = inside.aggregate(low=Min("position"), high=Max("position"))
+    if edges["low"] is None:
+        first = before.order_by("event__at").last()
+        edges["high"] = first.position if first else -1
+    else:
+        first = before.filter(position__lt=edges["low"]).last()
+    last = after.filter(position__gt=edges["high"]).first()
+    return range(first.number if first else 1, (last.number if last else size) + 1)

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
 import pytest
-from django.db import IntegrityError, connection
+from django.db import DatabaseError, IntegrityError, connection
 
 from agentdash.audit import keys, sealer, tree
 from agentdash.audit.catalogue import EventType
@@ -91,6 +91,28 @@ def test_a_failing_listener_leaves_the_batch_for_the_next_try(monkeypatch):
         patch.setattr(sealer, "_listeners", [lambda batch: 1 / 0])
         sealer.seal()
     assert sealer.seal() == 3
+
+
+def test_a_frozen_sealer_loses_its_turn(monkeypatch):
+    frozen, thaw = threading.Event(), threading.Event()
+
+    def freeze(batch):
+        if not frozen.is_set():
+            frozen.set()
+            thaw.wait(10)
+
+    monkeypatch.setattr(sealer, "_listeners", [freeze])
+    monkeypatch.setattr(sealer, "LONGEST_STALL_MILLISECONDS", 300)
+    record(3)
+    with ThreadPoolExecutor(1) as threads:
+        first = threads.submit(sealer.seal)
+        frozen.wait(10)
+        monkeypatch.setattr(sealer, "LONGEST_STALL_MILLISECONDS", 10_000)
+        sealer.seal_all()
+        thaw.set()
+        assert isinstance(first.exception(), DatabaseError)
+        threads.submit(lambda: connection.close())
+    assert tree.latest_checkpoint().root == root_of_the_bodies()
 
 
 def test_checkpoints_are_kept_by_events_and_not_by_batches(monkeypatch):

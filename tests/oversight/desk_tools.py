@@ -7,6 +7,8 @@ orders = {"status": "paid"}
 @tool(risk="read")
 def find(customer: str) -> str:
     """Find a customer."""
+    if customer == "Nobody":
+        raise OutcomeUnknown("The line broke.")
     return f"{customer} lives in Bandung. " * (400 if customer.endswith("!") else 1)
 
 

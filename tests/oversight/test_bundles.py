@@ -111,7 +111,7 @@ def test_a_period_is_unbroken_and_brings_the_start_of_its_calls(refunds):
     found = verify(records)
     inside = Leaf.objects.filter(event__at__gte=period[0], event__at__lt=period[1])
     numbers = sorted(leaf.number for leaf in inside)
-    assert (found.header["first"], found.header["last"]) == (numbers[0] - 1, numbers[-1] + 1)
+    assert (found.unbroken[0], found.unbroken[-1]) == (numbers[0] - 1, numbers[-1] + 1)
     assert types(records).count("call.requested") == found.calls == 2
     assert "Budi" in str(records) and "Sari" not in str(records)
 
@@ -166,7 +166,7 @@ def test_a_period_cannot_begin_late():
     times = list(Event.objects.order_by("id").values_list("at", flat=True))
     records = export(period=(times[2], times[3]))
     records[0]["from"] = times[0].isoformat()
-    with pytest.raises(Fault, match="begins inside its period"):
+    with pytest.raises(Fault, match="begins after its period does"):
         verify(signed_again(records))
 
 

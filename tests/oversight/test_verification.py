@@ -1,15 +1,19 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from django.db import connection
+from django.utils import timezone
 
 from agentdash.accounts.models import User
 from agentdash.audit import sealer, tree
 from agentdash.audit.catalogue import EventType
 from agentdash.audit.changes import change
 from agentdash.audit.models import Event, Leaf, Verification
-from agentdash.calls import rights
+from agentdash.calls import execution, rights
 from agentdash.calls.models import Call
+from agentdash.chat import steps
+from agentdash.chat.actions import stop_run
 from agentdash.evidence.events import parse_event
 from agentdash.evidence.faults import Fault
 from agentdash.evidence.notes import Signer
@@ -59,6 +63,26 @@ def test_a_busy_day_verifies_in_pieces_of_any_size(desk, request):
     request.getfixturevalue("small_pieces")
     assert verify_database() == whole
     assert (whole.events, whole.calls, whole.conversations) == (Event.objects.count(), 9, 6)
+
+
+def test_rarer_turns_of_a_run_verify(desk, monkeypatch):
+    again = {"conversation_id": desk.ask("find", customer="Nobody").conversation_id}
+    desk.say({"stop_reason": "model_context_window_exceeded", "then": "Too long."}, **again)
+    desk.ask("refund", customer="Ines", amount=5)
+    tomorrow = timezone.now() + timedelta(hours=25)
+    monkeypatch.setattr(timezone, "now", lambda: tomorrow)
+    execution.expire_calls()
+
+    def stop_meanwhile(reply, run, history):
+        stop_run(run.pk, actor=desk.olga)
+        return []
+
+    monkeypatch.setattr(steps, "judge", stop_meanwhile)
+    desk.say("Too late.")
+    types = list(Event.objects.order_by("id").values_list("type", flat=True))
+    assert {"call.requeued", "history.trimmed", "call.expired"} <= set(types)
+    assert types[-2:] == ["run.ended", "step.ended"]
+    assert fault() is None
 
 
 def test_a_change_to_any_column_of_any_table_is_caught_and_named(every_table, superuser):

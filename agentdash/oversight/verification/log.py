@@ -1,7 +1,8 @@
 """The log against its signed head: events, their place in the tree, and their content."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.db.models import Max, Min
@@ -16,7 +17,8 @@ from agentdash.evidence.forks import describe_fork
 from agentdash.evidence.notes import PublicKey
 
 _COLUMNS = ("at", "type", "conversation_id", "call_id")
-_EVENT = "e.id, e.body, e.at, e.type, e.conversation_id::text, e.call_id::text"
+# As text, because the driver makes times and ids more slowly than the event is hashed.
+_EVENT = "e.id, e.body, e.at::text, e.type, e.conversation_id::text, e.call_id::text"
 _SEALED = f"""
 SELECT l.position, l.hash, {_EVENT} FROM audit_leaf l LEFT JOIN audit_event e ON e.id = l.event_id
 WHERE l.position >= %s AND l.position < %s ORDER BY l.position
@@ -138,11 +140,12 @@ def check_kept(kept: Iterable[Checkpoint], head: Checkpoint) -> None:
         raise describe_fork(checkpoint, head.size, [(position + 1, at) for position, at in times])
 
 
-def _read(id: int, number: int | None, body: str, columns: Sequence[Any]) -> Logged:
+def _read(id: int, number: int | None, body: str, columns: list[Any]) -> Logged:
     try:
         entry = parse_event(body)
     except MISSHAPEN:
         raise Fault(f"The text of {name_event(id, number)} cannot be read.", number) from None
+    columns[0] = datetime.fromisoformat(columns[0])
     hashed = [entry.at, entry.type, entry.conversation, entry.call]
     if hashed != columns:
         name = next(name for name, a, b in zip(_COLUMNS, hashed, columns, strict=True) if a != b)

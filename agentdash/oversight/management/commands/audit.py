@@ -1,5 +1,6 @@
 """`agentdash audit`: the key, the checkpoint, proofs, export and verification."""
 
+import gc
 from argparse import ArgumentParser, ArgumentTypeError
 from base64 import b64encode
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ from agentdash.evidence.bundles import Findings, verify_bundle
 from agentdash.evidence.checkpoints import Checkpoint
 from agentdash.evidence.faults import Fault
 from agentdash.evidence.notes import PublicKey
+from agentdash.oversight import indexing
 from agentdash.oversight.bundles import export_bundle
 from agentdash.oversight.verification import Report, verify_database
 
@@ -37,6 +39,7 @@ class Command(BaseCommand):
         actions = parser.add_subparsers(dest="action", required=True)
         actions.add_parser("key", help="print the public key, for an auditor to pin")
         actions.add_parser("checkpoint", help="print the latest signed checkpoint")
+        actions.add_parser("reindex", help="make the search entries and totals again")
         prove = actions.add_parser("prove", help="print one event with its inclusion proof")
         prove.add_argument("number", type=int)
 
@@ -68,6 +71,11 @@ class Command(BaseCommand):
                 help="a checkpoint you kept, or a directory of them; repeatable",
             )
 
+    def run_from_argv(self, argv: list[str]) -> None:
+        # Events come by the thousand and form no cycles: looking for some takes a third longer.
+        gc.set_threshold(200_000)
+        super().run_from_argv(argv)
+
     def handle(self, *args: Any, action: str, **options: Any) -> None:
         try:
             self.stdout.write(getattr(self, f"_{action}")(**options))
@@ -83,6 +91,10 @@ class Command(BaseCommand):
         if keys.key_path().exists():
             sealer.seal_all()
         return tree.latest_checkpoint().note
+
+    def _reindex(self, **options: Any) -> str:
+        indexing.rebuild()
+        return "The search entries and totals were made again."
 
     def _prove(self, number: int, **options: Any) -> str:
         head = tree.latest_checkpoint()
@@ -148,23 +160,28 @@ def _describe_database(report: Report) -> list[str]:
 
 
 def _describe_bundle(found: Findings) -> list[str]:
-    header = found.header
-    if header["scope"] == "calls":
-        scope = "Chosen calls only: this does not show that no other call or event exists."
-    else:
-        scope = (
-            f"Complete from event {header['first']:,} to event {header['last']:,}, "
-            f"which is dated {found.last_at:%Y-%m-%d %H:%M:%S} UTC."
-        )
-    if header["scope"] == "period":
-        scope = f"Period: from {header['from']} until {header['until']}.\n{scope}"
     return [
-        scope,
+        *_describe_scope(found),
         f"Events: {found.events:,} of the {found.size:,} under the checkpoint.",
         f"Content: {found.pieces:,} checked, {found.erased:,} erased on record, "
         f"{found.withheld:,} left out.",
         f"Calls that pass the controls: {found.calls:,}.",
     ]
+
+
+def _describe_scope(found: Findings) -> Iterator[str]:
+    if found.last_at is None:
+        yield "Chosen calls only: this does not show that no other call or event exists."
+        return
+    yield (
+        f"Complete from event {found.unbroken[0]:,} to event {found.unbroken[-1]:,}, "
+        f"which is dated {found.last_at.isoformat(timespec='seconds')}."
+    )
+    if found.period:
+        start, end = found.period
+        yield f"Period: from {start.isoformat()} until {end.isoformat()}."
+        if found.last_at < end:
+            yield "That event is before the period's end: the bundle says nothing of the rest."
 
 
 def _describe_kept(kept: list[Checkpoint]) -> str:
