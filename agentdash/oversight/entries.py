@@ -1,120 +1,91 @@
-"""What a call or a run can be found by."""
+"""What a call, a run or an event can be found by: the columns of its entry, but for the number."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
-import orjson
-
-from agentdash.audit.reading import fetch, uuid_array
+from agentdash.audit.catalogue import EventType
+from agentdash.calls.models import Verdict
+from agentdash.calls.requirements import Requirements
 from agentdash.chat.models import text_of
-from agentdash.oversight.masking import Mask, masks_for
+from agentdash.evidence.events import Entry
+from agentdash.oversight.dossiers import Dossier
+from agentdash.oversight.masking import Mask
+from agentdash.oversight.tallies import KIND
 from agentdash.oversight.words import label, terms_in, unescape
 from tools_app.values import to_json
 
 # Every call of a run repeats these words. The run's own entry has all of them.
 REQUEST_CHARS = 4_000
+# These fill the log, so the next one is never far. They get an entry only if a person acted.
+ROUTINE = {
+    EventType.STEP_ENDED,
+    EventType.CALL_REQUESTED,
+    EventType.CALL_STARTED,
+    EventType.CALL_SUCCEEDED,
+    EventType.RUN_ENDED,
+}
 
 
-def _text(column: str) -> str:
-    return f"(SELECT text FROM audit_content WHERE id = {column})"
+def of_call(call: Dossier, mask: Mask) -> dict[str, Any]:
+    words = terms_in("\n".join(_texts_of_call(call, mask)))
+    copied = {name: call[name] for name in ("id", "at", "requester_id", "microseconds", *KIND)}
+    return {**copied, "terms": sorted(words.union(labels_of_call(call)))}
 
 
-# One JSON document is much cheaper for the driver than rows of UUIDs, times and arrays.
-_CALLS = f"""
-SELECT json_agg(found ORDER BY place)::text FROM (
-    SELECT place, call.id, call.conversation_id AS conversation, call.created_at AS at,
-        tool, call.agent, risk, call.state, gated,
-        call.requester_id, call.requester_name, call.on_behalf_of_id, call.on_behalf_of_name,
-        CASE WHEN call.state IN ('succeeded', 'failed') AND resolved_by_id IS NULL
-            THEN (extract(epoch FROM call.ended_at - started_at) * 1000000)::bigint
-        END AS microseconds,
-        (SELECT json_agg(json_build_array(
-            {_text("arguments_id")}, sensitive, {_text("preview_id")}
-        )) FROM calls_revision WHERE call_id = call.id) AS revisions,
-        ARRAY[{_text("result_id")}, {_text("late_result_id")}] AS results,
-        ARRAY[{_text("request_id")}, {_text("reference_id")}] AS asked,
-        CASE WHEN gated THEN (
-            SELECT json_agg(json_build_array(
-                user_id, user_name, verdict, flagged, {_text("reason_id")}
-            )) FROM calls_decision WHERE call_id = call.id
-        ) END AS decisions
-    FROM unnest(%s::uuid[]) WITH ORDINALITY wanted (id, place),
-        LATERAL (SELECT * FROM calls_call WHERE id = wanted.id OFFSET 0) call
-        LEFT JOIN LATERAL (
-            SELECT request_id, reference_id FROM chat_run WHERE id = call.run_id OFFSET 0
-        ) run ON true
-) found
-"""
-_RUNS = f"""
-SELECT json_agg(found ORDER BY place)::text FROM (
-    SELECT place, run.id, conversation_id AS conversation, created_at AS at, requester_id,
-        ARRAY[{_text("request_id")}, {_text("reference_id")}] AS asked,
-        ARRAY(SELECT {_text("reply_id")} FROM chat_step WHERE run_id = run.id) AS replies
-    FROM unnest(%s::uuid[]) WITH ORDINALITY wanted (id, place),
-        LATERAL (SELECT * FROM chat_run WHERE id = wanted.id OFFSET 0) run
-) found
-"""
+def of_run(run: Dossier, mask: Mask) -> dict[str, Any]:
+    replies = [text_of(json.loads(reply)) for reply in run["replies"] if reply]
+    words = terms_in("\n".join(map(mask.text, [run["request"], run["reference"], *replies])))
+    return {
+        "id": run["id"],
+        "at": run["at"],
+        "terms": sorted(
+            words.union(_person("requester", run["requester_id"], run["requester_name"]))
+        ),
+        "conversation_id": run["conversation"],
+    }
 
 
-def of_calls(ids: list[str]) -> list[dict[str, Any]]:
-    """The columns of each call's entry, but for its number."""
-    rows = _read(_CALLS, ids)
-    masks = masks_for(row["conversation"] for row in rows)
-    return [call_entry(row, masks[row["conversation"]]) for row in rows]
+def of_event(number: int, event: Entry) -> dict[str, Any] | None:
+    if event.type in ROUTINE and not event.actor:
+        return None
+    labels = {label("type", event.type), label("type", event.type.partition(".")[0])}
+    if event.actor:
+        labels.update(_person("person", event.actor["id"], event.actor["name"]))
+    if event.type.startswith(("account.", "token.")):
+        labels.update(_person("person", event.data.get("user"), event.data.get("name", "")))
+    return {"id": number, "at": event.at, "terms": sorted(labels)}
 
 
-def of_runs(ids: list[str]) -> list[dict[str, Any]]:
-    rows = _read(_RUNS, ids)
-    masks = masks_for(row["conversation"] for row in rows)
-    return [run_entry(row, masks[row["conversation"]]) for row in rows]
+def labels_of_call(call: Dossier) -> Iterator[int]:
+    yield from (label(name, call[name]) for name in (*KIND, "conversation"))
+    yield from _person("requester", call["requester_id"], call["requester_name"])
+    yield from _person("requester", call["on_behalf_of_id"], call["on_behalf_of_name"])
+    if call["gated"]:
+        yield label("gated")
+    for revision in call["revisions"]:
+        rules = Requirements.from_json(revision["requirements"]).rule_names
+        yield from (label("rule", name) for name in rules)
+    for decision in call["decisions"]:
+        if decision["verdict"] != Verdict.CONFIRM:
+            yield from _person("approver", decision["user_id"], decision["user_name"])
+        if decision["flagged"]:
+            yield label("flagged")
 
 
-def call_entry(row: dict[str, Any], mask: Mask) -> dict[str, Any]:
-    kind = {name: row[name] for name in ("tool", "agent", "risk", "state")}
-    labels = [*kind.items(), ("conversation", row["conversation"])]
-    labels += _person("requester", row["requester_id"], row["requester_name"])
-    labels += _person("requester", row["on_behalf_of_id"], row["on_behalf_of_name"])
-    labels += [("gated", "")] if row["gated"] else []
-    texts = [mask.text(text)[:REQUEST_CHARS] for text in row["asked"]]
-    texts += [mask.text(unescape(text)) for text in row["results"] if text]
-    for arguments, sensitive, preview in row["revisions"] or ():
-        if arguments and (sensitive or mask.values):
+def _texts_of_call(call: Dossier, mask: Mask) -> Iterator[str]:
+    yield call["tool"]
+    yield from (mask.text(call[name])[:REQUEST_CHARS] for name in ("request", "reference"))
+    yield from (mask.text(unescape(call[name] or "")) for name in ("result", "late_result"))
+    for revision in call["revisions"]:
+        arguments, sensitive = revision["arguments"] or "{}", revision["sensitive"]
+        if sensitive or mask.values:
             arguments = to_json(mask.values_of(json.loads(arguments), sensitive))
-        texts += [unescape(arguments or ""), mask.text(preview and json.loads(preview)["title"])]
-    for user_id, user_name, verdict, flagged, reason in row["decisions"] or ():
-        labels += _person("approver", user_id, user_name) if verdict != "confirm" else []
-        labels += [("flagged", "")] if flagged else []
-        texts.append(mask.text(reason))
-    return {
-        "id": row["id"],
-        "at": row["at"],
-        "terms": _terms([row["tool"], *texts], labels),
-        "requester_id": row["requester_id"],
-        "microseconds": row["microseconds"],
-        **kind,
-    }
+        yield unescape(arguments)
+        yield mask.text(json.loads(revision["preview"] or "{}").get("title"))
+    yield from (mask.text(decision["reason"]) for decision in call["decisions"])
 
 
-def run_entry(row: dict[str, Any], mask: Mask) -> dict[str, Any]:
-    replies = [text_of(json.loads(reply)) for reply in row["replies"] if reply]
-    texts = [mask.text(text) for text in (*row["asked"], *replies)]
-    return {
-        "id": row["id"],
-        "at": row["at"],
-        "terms": _terms(texts, [("requester id", row["requester_id"])]),
-        "conversation_id": row["conversation"],
-    }
-
-
-def _read(sql: str, ids: list[str]) -> list[dict[str, Any]]:
-    [(document,)] = fetch(sql, [uuid_array(ids)])
-    return orjson.loads(document or "[]")
-
-
-def _person(part: str, id: int | None, name: str) -> list[tuple[str, Any]]:
+def _person(part: str, id: int | None, name: str) -> list[int]:
     """By id, which outlasts a rename, and by name, which outlasts the account."""
-    return [(f"{part} id", id), (part, name.casefold())] if id else []
-
-
-def _terms(texts: list[str], labels: list[tuple[str, Any]]) -> list[int]:
-    return sorted(terms_in("\n".join(texts)).union(label(*each) for each in labels))
+    return [label(f"{part} id", id), label(part, name.casefold())] if id else []

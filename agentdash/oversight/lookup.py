@@ -9,11 +9,15 @@ The migration's `oversight_keys` gives the keys, and has the same segments as `_
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Self
 
-from agentdash.oversight.models import Searchable
-from agentdash.oversight.words import as_array
+from django.db.models import Max, Min
+
+from agentdash.accounts.models import User
+from agentdash.oversight.models import Hour, Searchable
+from agentdash.oversight.words import as_array, label
+from tools_app.values import clean_text
 
 # Segments double in size from the first to the second.
 SMALLEST_SEGMENT, LARGEST_SEGMENT = 256, 16_384
@@ -28,6 +32,29 @@ class Lookup:
     since: datetime | None = None
     until: datetime | None = None
     alternatives: list[set[int]] = field(default_factory=lambda: [set()])
+
+    @classmethod
+    def of(
+        cls, model: type[Searchable], since: datetime | None = None, until: datetime | None = None
+    ) -> Self:
+        if not (since or until):
+            return cls(model, range(model.next_number()))
+        hours = Hour.objects.filter(entries=model._meta.db_table)
+        hours = hours.filter(start__gt=since - timedelta(hours=1)) if since else hours
+        hours = hours.filter(start__lt=until) if until else hours
+        lowest, highest = hours.aggregate(
+            lowest=Min("lowest", default=0), highest=Max("highest", default=-1)
+        ).values()
+        return cls(model, range(lowest, highest + 1), since, until)
+
+    def by_person(self, part: str, name: str) -> Self:
+        """Narrowed to whoever had this name at the time, and whoever has it now."""
+        if not (name := clean_text(name).strip()):
+            return self
+        ids = User.objects.named(name).values_list("pk", flat=True)
+        return self.having(
+            {label(part, name.casefold())}, *({label(f"{part} id", id)} for id in ids)
+        )
 
     def having(self, *alternatives: set[int]) -> Self:
         """Narrowed to those that also have every term of any one of these."""

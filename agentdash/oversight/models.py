@@ -1,4 +1,4 @@
-"""What is derived from calls and runs so that they can be searched and counted.
+"""What is derived from the records so that they can be searched and counted.
 
 All of it can be built again from the rows. The migration adds the word indexes.
 """
@@ -6,17 +6,23 @@ All of it can be built again from the rows. The migration adds the word indexes.
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
+from agentdash.audit.reading import fetch
+
 
 class Searchable(models.Model):
-    """A call or a run, under its own id. Entries are numbered from 0 in the order of the log."""
+    """Entries are numbered from 0 in the order of the log. The id is that of their subject."""
 
     number = models.BigIntegerField(unique=True)
     at = models.DateTimeField()
-    id = models.UUIDField(primary_key=True)
     terms = ArrayField(models.BigIntegerField(), help_text="Hashes of its words and labels.")
 
     class Meta:
         abstract = True
+
+    @classmethod
+    def next_number(cls) -> int:
+        [(last,)] = fetch(f"SELECT coalesce(max(number), -1) FROM {cls._meta.db_table}")
+        return last + 1
 
 
 class Classified(models.Model):
@@ -32,12 +38,28 @@ class Classified(models.Model):
 class CallEntry(Searchable, Classified):
     """It also remembers how its call was last counted."""
 
+    id = models.UUIDField(primary_key=True)
     requester_id = models.BigIntegerField()
     microseconds = models.BigIntegerField(null=True, help_text="How long the tool took.")
 
 
 class RunEntry(Searchable):
+    id = models.UUIDField(primary_key=True)
     conversation_id = models.UUIDField()
+
+
+class EventEntry(Searchable):
+    id = models.BigIntegerField(primary_key=True, help_text="The event's number.")
+
+
+class Hour(models.Model):
+    """The numbers between which one table's entries of one hour lie."""
+
+    pk = models.CompositePrimaryKey("entries", "start")
+    entries = models.TextField()
+    start = models.DateTimeField()
+    lowest = models.BigIntegerField()
+    highest = models.BigIntegerField()
 
 
 class Tally(Classified):
@@ -57,9 +79,6 @@ class Tally(Classified):
     timed = models.BigIntegerField()
     microseconds = models.BigIntegerField()
     slowest = models.BigIntegerField()
-    # Every entry that it counts has a number between these.
-    lowest = models.BigIntegerField()
-    highest = models.BigIntegerField()
 
 
 class DecisionTally(models.Model):

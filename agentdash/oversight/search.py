@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Generic, TypeVar
 from uuid import UUID
 
-from django.db.models import Max, QuerySet
+from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 from django.utils.translation import gettext as _
 
@@ -16,7 +16,7 @@ from agentdash.chat.models import Conversation
 from agentdash.oversight import tallies
 from agentdash.oversight.indexing import catch_up
 from agentdash.oversight.lookup import Lookup
-from agentdash.oversight.models import CallEntry, RunEntry, Searchable
+from agentdash.oversight.models import CallEntry, RunEntry
 from agentdash.oversight.words import label, readings_of
 from agentdash.refusals import Invalid, TooLarge
 from tools_app.values import clean_text
@@ -25,6 +25,7 @@ PAGE_ROWS = 50
 QUERY_CHARS = 500
 # An operator's search goes this many matching runs back.
 OWN_RUNS = 2_000
+TALLIED = ("since", "until", *tallies.KIND)
 
 Row = TypeVar("Row")
 
@@ -42,6 +43,7 @@ class CallFilter:
     state: str = ""
     requester: str = ""
     approver: str = ""
+    rule: str = ""
     flagged: bool = False
     conversation: UUID | None = None
 
@@ -53,7 +55,7 @@ class CallFilter:
     @property
     def is_tallied(self) -> bool:
         """Whether the tallies alone can count these calls."""
-        return self == CallFilter(since=self.since, until=self.until, **self.kind)  # type: ignore[arg-type]
+        return not any(value for name, value in vars(self).items() if name not in TALLIED)
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def find_calls(
     """The matching calls that `user` may see, newest first, with their content loaded."""
     catch_up()
     with snapshot():
-        lookup = look_up_calls(wanted).having(*_visible_to(user)).below(_position(cursor))
+        lookup = look_up_calls(wanted).having(*_visible_to(user)).below(read_cursor(cursor))
         found = fetch(*lookup.select("number, id", limit=limit + 1))
     ids = [id for _number, id in found[:limit]]
     calls = Call.objects.visible_to(user).with_content().in_bulk(ids)
@@ -79,6 +81,7 @@ def find_conversations(
     user: User,
     words: str = "",
     *,
+    requester: str = "",
     since: datetime | None = None,
     until: datetime | None = None,
     cursor: str | None = None,
@@ -90,7 +93,8 @@ def find_conversations(
     """
     catch_up()
     with snapshot():
-        lookup = _look_up_runs(words, since, until).below(_position(cursor))
+        lookup = Lookup.of(RunEntry, since, until).having(*_readings(words))
+        lookup = lookup.by_person("requester", requester).below(read_cursor(cursor))
         if not user.has_role(Role.AUDITOR):
             lookup = lookup.having({label("requester id", user.pk)})
         found = fetch(*lookup.select("number, conversation_id", limit=limit + 1))
@@ -103,7 +107,8 @@ def own_conversation_ids(user: User, words: str) -> list[UUID]:
     """The user's own conversations in which one message and its answer have all these words."""
     catch_up()
     with snapshot():
-        lookup = _look_up_runs(words).having({label("requester id", user.pk)})
+        lookup = Lookup.of(RunEntry).having({label("requester id", user.pk)})
+        lookup = lookup.having(*_readings(words))
         found = fetch(*lookup.select("number, conversation_id", limit=OWN_RUNS))
     return list(dict.fromkeys(id for _number, id in found))
 
@@ -116,44 +121,29 @@ def calls_matching(wanted: CallFilter) -> QuerySet[Call]:
 
 
 def look_up_calls(wanted: CallFilter) -> Lookup:
-    if wanted.since or wanted.until:
-        numbers = tallies.entry_numbers(wanted.since, wanted.until, **wanted.kind)
-    else:
-        numbers = _all_numbers(CallEntry)
-    labels = {label(*each) for each in wanted.kind.items()}
-    labels |= {label("flagged")} if wanted.flagged else set()
-    labels |= {label("conversation", wanted.conversation)} if wanted.conversation else set()
+    properties = {**wanted.kind, "rule": wanted.rule, "conversation": wanted.conversation}
+    labels = {label(name, value) for name, value in properties.items() if value}
     return (
-        Lookup(CallEntry, numbers, wanted.since, wanted.until)
-        .having(labels)
+        Lookup.of(CallEntry, wanted.since, wanted.until)
+        .having(labels | {label("flagged")} if wanted.flagged else labels)
         .having(*_readings(wanted.words))
-        .having(*_person("requester", wanted.requester))
-        .having(*_person("approver", wanted.approver))
+        .by_person("requester", wanted.requester)
+        .by_person("approver", wanted.approver)
     )
 
 
-def _look_up_runs(
-    words: str, since: datetime | None = None, until: datetime | None = None
-) -> Lookup:
-    return Lookup(RunEntry, _all_numbers(RunEntry), since, until).having(*_readings(words))
-
-
-def _all_numbers(model: type[Searchable]) -> range:
-    return range(model._default_manager.aggregate(last=Max("number", default=-1))["last"] + 1)
+def read_cursor(cursor: str | None) -> int | None:
+    if not cursor:
+        return None
+    if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):
+        raise Invalid(_("That is not a cursor from an earlier page."))
+    return int(cursor)
 
 
 def _readings(words: str) -> list[set[int]]:
     if len(words) > QUERY_CHARS:
         raise TooLarge(_("A search can have %(limit)d characters.") % {"limit": QUERY_CHARS})
     return readings_of(words) if words.strip() else [set()]
-
-
-def _person(part: str, name: str) -> list[set[int]]:
-    """Whoever had this name at the time, and whoever has it now."""
-    if not (name := clean_text(name).strip()):
-        return [set()]
-    ids = User.objects.get_queryset().named(name).values_list("pk", flat=True)
-    return [{label(part, name.casefold())}, *({label(f"{part} id", id)} for id in ids)]
 
 
 def _visible_to(user: User) -> list[set[int]]:
@@ -165,14 +155,6 @@ def _visible_to(user: User) -> list[set[int]]:
     }
     held = [terms for role, terms in sights.items() if user.has_role(role)]
     return held[:1] if user.has_role(Role.AUDITOR) else held
-
-
-def _position(cursor: str | None) -> int | None:
-    if not cursor:
-        return None
-    if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):
-        raise Invalid(_("That is not a cursor from an earlier page."))
-    return int(cursor)
 
 
 def _next(found: list[tuple[int, UUID]], limit: int) -> str | None:

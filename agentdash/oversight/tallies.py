@@ -3,19 +3,26 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any
 
 import orjson
 from django.db import connection
+from django.db.models import Max, Min
 
-from agentdash.audit.reading import fetch, uuid_array
+from agentdash.audit.reading import fetch
 from agentdash.calls.models import CallState
+from agentdash.oversight.dossiers import read_json
 from agentdash.oversight.models import Tally
 
 KIND = ("tool", "agent", "risk", "state")
 END_OF_TIME = 86_400 * 3_000_000
+
+# The tallies in which an entry counts: everyone's at each span, and its requester's by day.
+LEVELS = """LATERAL (
+    SELECT 0, unnest(%s::int[]) UNION ALL SELECT requester_id, 86400
+) level (whose, span)"""
 
 _COUNTED = """
 SELECT json_agg(entry)::text FROM (
@@ -23,23 +30,22 @@ SELECT json_agg(entry)::text FROM (
     FROM oversight_callentry WHERE id = ANY (%s::uuid[])
 ) entry
 """
-_ADD = """
-INSERT INTO oversight_tally AS old
+_ADD = f"""
+INSERT INTO oversight_tally AS kept
     (requester_id, span, start, tool, agent, risk, state,
-        calls, timed, microseconds, slowest, lowest, highest)
+        calls, timed, microseconds, slowest)
 SELECT whose, span, floor(extract(epoch FROM at) / span) * span, tool, agent, risk, state,
     sum(sign), coalesce(sum(sign) FILTER (WHERE microseconds IS NOT NULL), 0),
-    coalesce(sum(sign * microseconds), 0), coalesce(max(microseconds), 0), min(number), max(number)
+    coalesce(sum(sign * microseconds), 0), coalesce(max(microseconds), 0)
 FROM json_to_recordset(%s) AS entry (
-    sign int, number bigint, at timestamptz, requester_id bigint, microseconds bigint,
+    sign int, at timestamptz, requester_id bigint, microseconds bigint,
     tool text, agent text, risk text, state text
-), LATERAL (SELECT 0, unnest(%s::int[]) UNION ALL SELECT requester_id, 86400) level (whose, span)
+), {LEVELS}
 GROUP BY 1, 2, 3, tool, agent, risk, state
 ON CONFLICT (requester_id, span, start, tool, agent, risk, state) DO UPDATE SET
-    calls = old.calls + excluded.calls, timed = old.timed + excluded.timed,
-    microseconds = old.microseconds + excluded.microseconds,
-    slowest = greatest(old.slowest, excluded.slowest),
-    lowest = least(old.lowest, excluded.lowest), highest = greatest(old.highest, excluded.highest)
+    calls = kept.calls + excluded.calls, timed = kept.timed + excluded.timed,
+    microseconds = kept.microseconds + excluded.microseconds,
+    slowest = greatest(kept.slowest, excluded.slowest)
 """
 _SUM = """
 SELECT {columns}
@@ -111,10 +117,13 @@ def over_time(
     return bars
 
 
-def entry_numbers(since: datetime | None, until: datetime | None, **kind: str) -> range:
-    """A range that holds the number of every such call's entry."""
-    [(lowest, highest)] = _sum("min(lowest), max(highest)", [since, until], kind)
-    return range(0) if lowest is None else range(lowest, highest + 1)
+def extent() -> tuple[datetime, datetime] | None:
+    """When the quarters of an hour with the first and the last call began."""
+    quarters = Tally.objects.filter(requester_id=Tally.EVERYONE, span=Tally.SPANS[-1])
+    first, last = quarters.aggregate(Min("start"), Max("start")).values()
+    if first is None:
+        return None
+    return datetime.fromtimestamp(first, UTC), datetime.fromtimestamp(last, UTC)
 
 
 def names_in_use() -> tuple[list[str], list[str]]:
@@ -125,8 +134,7 @@ def names_in_use() -> tuple[list[str], list[str]]:
 
 
 def read_counted(call_ids: Collection[str]) -> list[dict[str, Any]]:
-    [(document,)] = fetch(_COUNTED, [uuid_array(call_ids)])
-    return orjson.loads(document or "[]")
+    return read_json(_COUNTED, call_ids)
 
 
 def recount(before: Iterable[Mapping[str, Any]], after: Iterable[Mapping[str, Any]]) -> None:

@@ -52,7 +52,7 @@ def readings_of(query: str) -> list[set[int]]:
     """A text matches if it has all the terms of any reading. A query without words has none."""
     query = fold(query).strip()
     readings = [_required(query), _required(_THOUSANDS.sub(lambda m: digits_of(m[0]), query))]
-    if _PHONE.fullmatch(query):
+    if is_phone_number(query):
         digits = digits_of(query)
         # Bare digits may be an invoice number, whose start matters.
         is_bare = query.isdigit() and not query.startswith("0")
@@ -85,6 +85,10 @@ def unescape(text: str) -> str:
     for _ in range(2):  # A string may itself hold JSON.
         text = _ESCAPES.sub(lambda match: json.loads(f'"{match[0]}"'), text)
     return text
+
+
+def is_phone_number(text: str) -> bool:
+    return bool(_PHONE.fullmatch(fold(text)))
 
 
 def digits_of(text: str) -> str:

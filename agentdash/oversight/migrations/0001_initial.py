@@ -35,7 +35,6 @@ class Migration(migrations.Migration):
             fields=[
                 ("number", models.BigIntegerField(unique=True)),
                 ("at", models.DateTimeField()),
-                ("id", models.UUIDField(primary_key=True, serialize=False)),
                 (
                     "terms",
                     django.contrib.postgres.fields.ArrayField(
@@ -48,6 +47,7 @@ class Migration(migrations.Migration):
                 ("agent", models.TextField()),
                 ("risk", models.TextField()),
                 ("state", models.TextField()),
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
                 ("requester_id", models.BigIntegerField()),
                 (
                     "microseconds",
@@ -59,11 +59,10 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="RunEntry",
+            name="EventEntry",
             fields=[
                 ("number", models.BigIntegerField(unique=True)),
                 ("at", models.DateTimeField()),
-                ("id", models.UUIDField(primary_key=True, serialize=False)),
                 (
                     "terms",
                     django.contrib.postgres.fields.ArrayField(
@@ -72,6 +71,51 @@ class Migration(migrations.Migration):
                         size=None,
                     ),
                 ),
+                (
+                    "id",
+                    models.BigIntegerField(
+                        help_text="The event's number.", primary_key=True, serialize=False
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Hour",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "entries",
+                        "start",
+                        blank=True,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("entries", models.TextField()),
+                ("start", models.DateTimeField()),
+                ("lowest", models.BigIntegerField()),
+                ("highest", models.BigIntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="RunEntry",
+            fields=[
+                ("number", models.BigIntegerField(unique=True)),
+                ("at", models.DateTimeField()),
+                (
+                    "terms",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.BigIntegerField(),
+                        help_text="Hashes of its words and labels.",
+                        size=None,
+                    ),
+                ),
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
                 ("conversation_id", models.UUIDField()),
             ],
             options={
@@ -111,8 +155,6 @@ class Migration(migrations.Migration):
                 ("timed", models.BigIntegerField()),
                 ("microseconds", models.BigIntegerField()),
                 ("slowest", models.BigIntegerField()),
-                ("lowest", models.BigIntegerField()),
-                ("highest", models.BigIntegerField()),
             ],
             options={
                 "abstract": False,
@@ -151,5 +193,6 @@ class Migration(migrations.Migration):
         migrations.RunSQL([KEYS]),
         migrations.RunSQL(INDEX.format(table="oversight_callentry")),
         migrations.RunSQL(INDEX.format(table="oversight_runentry")),
+        migrations.RunSQL(INDEX.format(table="oversight_evententry")),
         migrations.RunSQL("ALTER TABLE oversight_tally SET (fillfactor = 80)"),
     ]

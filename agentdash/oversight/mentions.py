@@ -1,0 +1,105 @@
+"""Find every conversation that mentions a person, for an admin who must erase them.
+
+The search index leaves out sensitive values, notes and thinking, and knows only whole words. So
+this reads all content instead, which takes seconds in a large database. It returns none of it.
+"""
+
+import json
+import re
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+from uuid import UUID
+
+from django.utils.translation import gettext as _
+
+from agentdash.accounts.models import Role, User
+from agentdash.audit.reading import fetch, snapshot
+from agentdash.oversight.erasure import MOST_CONVERSATIONS
+from agentdash.oversight.words import PHONE_DIGITS, digits_of, fold, is_phone_number
+from agentdash.refusals import Invalid, NotAllowed, TooLarge
+from tools_app.values import clean_text
+
+MOST_LINES, LINE_CHARS = 10, 100
+MIN_ASCII_CHARS = 3
+
+# Combining accents and invisible characters, as they are or escaped.
+_UNSEEN = r"(?:[\u00ad\u0300-\u036f\u200b-\u200f\u2060\ufeff]|\\+u(?:03[0-6][0-9a-f]|200[b-f]))*"
+_START = r"(?:^|[^a-z0-9]|\\[nrt])"
+_END = r"(?:$|[^a-z0-9])"
+_SCAN = """
+SELECT conversation_id, count(*), bool_or({is_whole}) FROM (
+    SELECT conversation_id, text FROM audit_content WHERE conversation_id IS NOT NULL
+    UNION ALL SELECT id, title FROM chat_conversation
+) pieces WHERE {matches} GROUP BY 1 ORDER BY 3 DESC, 1 LIMIT %s
+"""
+
+
+@dataclass(frozen=True)
+class Mention:
+    conversation_id: UUID
+    pieces: int
+    # Otherwise it was only found inside longer words, as Ana is in "banana".
+    is_whole: bool
+
+
+def find_mentions(identifiers: str, *, actor: User) -> tuple[list[Mention], bool]:
+    """The conversations with any line of `identifiers`, and whether there are even more.
+
+    A line matches a piece of text that has all its words, in any order, case or accent.
+    """
+    if not actor.has_role(Role.ADMIN):
+        raise NotAllowed(_("Only admins can erase conversations."))
+    lines = [_patterns(line) for line in _lines(identifiers)]
+    any_line = " OR ".join(f"({' AND '.join(['text ~* %s'] * len(line))})" for line in lines)
+    patterns = [pattern for line in lines for pattern in line]
+    # A phone number's pattern leaves out its prefix, so it has no start to check.
+    whole = [p if p.endswith(_END) else f"{_START}{p}{_END}" for p in patterns]
+    sql = _SCAN.format(is_whole=any_line, matches=any_line)
+    with snapshot():
+        found = fetch(sql, [*whole, *patterns, MOST_CONVERSATIONS + 1])
+    return [Mention(*row) for row in found[:MOST_CONVERSATIONS]], len(found) > MOST_CONVERSATIONS
+
+
+def _lines(identifiers: str) -> list[str]:
+    lines = list(filter(None, map(str.strip, clean_text(identifiers).splitlines())))
+    if not lines:
+        raise Invalid(_("Give a name, an e-mail address, a phone number or another identifier."))
+    if len(lines) > MOST_LINES or max(map(len, lines)) > LINE_CHARS:
+        message = _("Give at most %(lines)d lines of %(characters)d characters.")
+        raise TooLarge(message % {"lines": MOST_LINES, "characters": LINE_CHARS})
+    for line in lines:
+        if sum(map(str.isalnum, line)) < (MIN_ASCII_CHARS if line.isascii() else 1):
+            raise Invalid(_("“%(line)s” is too short to stand for one person.") % {"line": line})
+    return lines
+
+
+def _patterns(line: str) -> list[str]:
+    """Postgres regular expressions, all of which a mention matches."""
+    if is_phone_number(line):
+        return ["[ ().-]*".join(digits_of(fold(line))[-PHONE_DIGITS:]) + f"[0-9]*{_END}"]
+    words = filter(None, (word.strip("\"'“”‘’«»<>(),;.") for word in line.split()))  # noqa: RUF001
+    return [_UNSEEN.join(map(_character, unicodedata.normalize("NFC", word))) for word in words]
+
+
+def _character(character: str) -> str:
+    """Any way to write it: with or without accents, escaped in JSON or in a URL."""
+    if unicodedata.category(character)[0] in "PSC":
+        return r"(?:[^a-z0-9]{0,2}|\\+u[0-9a-f]{4}|%[0-9a-f]{2})"
+    plain = fold(character).replace("\x01", "")
+    same = {character, character.lower(), character.upper(), *_look_alikes().get(plain, ())}
+    same = {each for each in same if len(each) == 1}
+    escaped = {json.dumps(each)[1:-1] for each in same if not each.isascii()}
+    spellings = [f"[{''.join(sorted(same))}]", *sorted(e.replace("\\", r"\\+") for e in escaped)]
+    return f"(?:{'|'.join([*spellings, re.escape(plain)])})"
+
+
+@cache
+def _look_alikes() -> dict[str, list[str]]:
+    """The Latin, Greek and Cyrillic letters that search treats as each plain one."""
+    letters = defaultdict(list)
+    for letter in map(chr, (*range(0x30, 0x530), *range(0x1E00, 0x2000))):
+        if letter.isalnum():
+            letters[fold(letter)].append(letter)
+    return letters
