@@ -1,5 +1,6 @@
 """Run a management command with the servers that it needs, and end failures in one sentence."""
 
+import os
 import signal
 import sys
 from argparse import Namespace
@@ -45,6 +46,9 @@ def plain_errors() -> Iterator[None]:
         yield
     except (Refusal, ImproperlyConfigured) as error:
         sys.exit(str(error))
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
     except PermissionError as error:
         sys.exit(f"This user is not permitted to use {error.filename or 'a file that it needs'}.")
     except (OperationalError, ProgrammingError) as error:

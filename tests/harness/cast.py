@@ -1,9 +1,8 @@
 """The people in every test."""
 
 import pytest
+from django.contrib.auth import get_user_model
 from django.test import Client
-
-from agentdash.accounts.models import User
 
 CAST = {
     "olga": {"roles": ["operator"]},
@@ -17,7 +16,7 @@ CAST = {
 def create_user(name, roles=(), groups=(), **fields):
     """An account made without an event, so that a test's log starts empty."""
     fields.setdefault("email", f"{name}@example.com")
-    user = User(username=name, roles=list(roles), groups=list(groups), **fields)
+    user = get_user_model()(username=name, roles=list(roles), groups=list(groups), **fields)
     user.set_unusable_password()
     user.save()
     return user

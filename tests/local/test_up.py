@@ -4,11 +4,16 @@ import os
 import re
 import signal
 import subprocess
+from datetime import timedelta
+from uuid import uuid4
 
 import httpx2
 import psycopg
 import pytest
+from django.utils import timezone
 
+from agentdash.accounts.models import User
+from agentdash.chat.models import Worker
 from agentdash.local.process import Process
 from tests.harness.stack import AGENTDASH, Stack
 from tests.harness.waiting import eventually, free_port
@@ -101,3 +106,14 @@ def test_migrate_is_safe_to_run_several_times_at_once():
             racers = [subprocess.Popen([*AGENTDASH, "migrate"], env=fresh.env) for _ in range(2)]
             assert [racer.wait() for racer in racers] == [0, 0]
             assert fresh.sql("SELECT type FROM audit_event") == [("config.activated",)]
+
+
+def test_the_sample_never_displaces_a_live_deployment(db, postgres):
+    Worker.objects.create(
+        pk=uuid4(), config_digest="theirs", seen_at=timezone.now() + timedelta(minutes=5)
+    )
+    with Stack({"AGENTDASH_DATABASE_URL": postgres.url()}) as forgetful:
+        refused = forgetful.command("up", "--port=0", check=False)
+    assert refused.returncode == 1
+    assert "set AGENTDASH_CONFIG" in refused.stderr
+    assert not User.objects.exists()

@@ -105,6 +105,10 @@ PHRASES = {
         "That needs the tool `{tool}`, which this agent does not have.",
         "Itu memerlukan alat `{tool}`, yang tidak dimiliki agen ini.",
     ),
+    "ask_the_analyst": (
+        "This agent cannot query the shop's data. Start a conversation with the analyst agent.",
+        "Agen ini tidak bisa mengolah data toko. Mulai percakapan dengan agen analyst.",
+    ),
     "bad_json": (
         "The arguments after `{tool}` are not valid JSON ({problem}), so I called nothing.",
         "Argumen setelah `{tool}` bukan JSON yang sah ({problem}), jadi tidak ada yang dipanggil.",

@@ -36,6 +36,8 @@ def plan_for(message: str, offered: Collection[str], voice: Voice) -> Plan:
     typed = _typed_calls(message, offered)
     plan = Plan(typed) if typed else _read_sentences(message.strip(), voice.indonesian)
     for wanted in (*plan.calls, *plan.then):
+        if wanted.tool == "query_toko" and wanted.tool not in offered and "cari_pesanan" in offered:
+            raise Unclear("ask_the_analyst")
         if wanted.tool not in offered:
             raise Unclear("no_such_tool", tool=wanted.tool)
     return plan

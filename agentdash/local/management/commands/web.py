@@ -1,4 +1,6 @@
+import signal
 import socket
+import sys
 from typing import Any
 
 import uvicorn
@@ -53,4 +55,6 @@ def _serve(listener: socket.socket) -> None:
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
+    # uvicorn passes the signal on once it has drained, and that is a clean end.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     uvicorn.Server(config).run([listener])
