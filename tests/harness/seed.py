@@ -1,10 +1,12 @@
 """Runs inside a stack: adds the accounts in argv[1] and prints a token and a session for each."""
 
 import json
+import os
 import sys
 
 import django
 
+os.environ["DJANGO_SETTINGS_MODULE"] = "agentdash.settings"
 django.setup()
 
 from agentdash.accounts.models import User  # noqa: E402
