@@ -15,6 +15,7 @@ from pydantic import AwareDatetime, BaseModel, ValidationError
 from agentdash.refusals import Refusal
 
 MANIFEST = "manifest.json"
+KEYS = ("secret", "log.key")
 BUFFER_BYTES = 1 << 20
 
 
@@ -100,5 +101,7 @@ def _check_contents(archive: Archive, path: Path) -> None:
     try:
         for table in archive.read_manifest().tables:
             archive.read_table(table).close()
+        for name in KEYS:
+            archive.read_key(name)
     except (KeyError, ValidationError) as error:
         raise Refusal(f"{path} is not a whole backup made by `agentdash backup`.") from error

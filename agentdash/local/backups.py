@@ -1,12 +1,14 @@
 """`agentdash backup` and `restore`: the database and the keys, in one file."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
 from django.conf import settings
-from django.db import DatabaseError, connection
+from django.db import Error, connection
 from django.utils import timezone
 
 from agentdash import environment, home
@@ -14,10 +16,12 @@ from agentdash.audit import keys, sealer
 from agentdash.audit.changes import change
 from agentdash.audit.models import Head
 from agentdash.audit.reading import fetch, snapshot
+from agentdash.evidence.faults import Fault
 from agentdash.local import archive, secret, services, tables
 from agentdash.local.archive import Archive, Manifest
 from agentdash.local.deployment import MIGRATION_LOCK
 from agentdash.local.process import wait_until
+from agentdash.notify.models import Delivery, Notice
 from agentdash.oversight.restore import Quarantine, quarantine
 from agentdash.refusals import Refusal
 
@@ -67,8 +71,7 @@ def write_backup(path: Path) -> Manifest:
 
 def restore_backup(path: Path, *, replace: bool) -> Restored:
     """Bring a backup back, made safe, in one transaction: a failure leaves all as it was."""
-    _use_one_connection()
-    with archive.reading(path) as backup:
+    with _one_connection(), archive.reading(path) as backup:
         manifest = backup.read_manifest()
         _ensure_not_newer(manifest)
         new_keys = _read_keys(backup)
@@ -78,19 +81,30 @@ def restore_backup(path: Path, *, replace: bool) -> Restored:
                 replaced_events = _make_room(manifest, replace=replace)
                 _load(backup, manifest)
                 done = quarantine(tx, taken_at=manifest.taken_at, replaced_events=replaced_events)
-        except DatabaseError as error:
+                _empty_outbox()
+        except Error as error:
             cause = str(error).partition("\n")[0]  # The lines after it quote rows.
-            raise Refusal(f"The database refused the restore ({cause}).") from error
+            raise Refusal(f"Nothing was restored, because the database failed: {cause}") from error
     # Until this is done, a process that holds other keys refuses to start.
     earlier_keys = _install_keys(new_keys)
-    sealer.seal_all()
+    try:
+        sealer.seal_all()
+    except Fault as fault:
+        raise Refusal(f"The backup was restored, but its audit log is not sound. {fault}") from None
     return Restored(manifest, done, replaced_events, earlier_keys)
 
 
-def _use_one_connection() -> None:
+@contextmanager
+def _one_connection() -> Iterator[None]:
     """The pool's spare connections would look like another process's."""
     services.close_pool()
-    connection.settings_dict["OPTIONS"].pop("pool", None)
+    options = connection.settings_dict["OPTIONS"]
+    pool = options.pop("pool")
+    try:
+        yield
+    finally:
+        connection.close()
+        options["pool"] = pool
 
 
 def _ensure_not_newer(manifest: Manifest) -> None:
@@ -153,6 +167,12 @@ def _load(backup: Archive, manifest: Manifest) -> None:
                 tables.copy_in(table, columns, file)
     tables.set_sequences(manifest.sequences)
     tables.migrate()
+
+
+def _empty_outbox() -> None:
+    """What it held has been sent since, and a webhook may set other systems in motion."""
+    Notice.objects.all().delete()
+    Delivery.objects.all().delete()
 
 
 def _install_keys(texts: dict[Path, str]) -> Path | None:

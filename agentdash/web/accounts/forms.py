@@ -6,6 +6,7 @@ from zoneinfo import available_timezones
 
 from django import forms
 from django.conf import settings
+from django.forms import model_to_dict
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
@@ -55,13 +56,10 @@ class AccountForm(forms.Form):
     def __init__(
         self, data: Any, *, known_groups: set[str], account: User | None = None, **kwargs: Any
     ) -> None:
-        initial = account and {
-            "username": account.username,
-            "email": account.email,
-            "roles": account.roles,
-            "groups": ", ".join(account.groups),
-        }
-        super().__init__(data, initial=initial, **kwargs)
+        super().__init__(data, **kwargs)
+        if account:
+            self.initial = model_to_dict(account, ["username", "email", "roles"])
+            self.initial["groups"] = ", ".join(account.groups)
         self.known_groups = known_groups
         self.fields["groups"].help_text = (
             _("Separate them with commas. Rules and agents name these: %(groups)s.")

@@ -65,7 +65,7 @@ class PasskeyForm(Reworded, AddWebAuthnForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.initial |= {"name": _("Passkey"), "passwordless": True}
+        self.initial.update(name=_("Passkey"), passwordless=True)
 
 
 class CodeForm(Reworded):

@@ -6,7 +6,7 @@ from allauth.mfa.recovery_codes import views as codes
 from allauth.mfa.totp import views as totp
 from allauth.mfa.webauthn import views as passkeys
 from django.db.transaction import atomic
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 
 from agentdash.accounts import credentials, sample
 from agentdash.web.access import public, requires
@@ -52,7 +52,7 @@ factor_patterns = [
     ),
 ]
 
-profile_patterns = [
+profile_patterns: list[URLPattern | URLResolver] = [
     path("", profile.show, name="profile"),
     path("password/", profile.change_password, name="account_change_password"),
     path("sign-ins/", profile.end_other_sign_ins, name="profile_sign_ins"),

@@ -1,7 +1,10 @@
 from django.urls import path
 
-from agentdash.web.status import probes
+from agentdash.web.status import page, probes
 
 urlpatterns = [
     path("healthz", probes.healthz, name="healthz"),
+    path("readyz", probes.readyz, name="readyz"),
+    path("metrics", probes.metrics, name="metrics"),
+    path("status/", page.status, name="status"),
 ]

@@ -1,0 +1,66 @@
+"""What makes restored rows safe to run: nobody knows what happened after the backup."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from agentdash.accounts.actions import end_all_sign_ins
+from agentdash.audit.catalogue import EventType
+from agentdash.audit.changes import Change
+from agentdash.audit.keys import read_head
+from agentdash.calls import execution, locks, pauses
+from agentdash.calls.models import Call, CallState, Pause, PauseScope
+from agentdash.calls.transitions import move
+from agentdash.chat import runs
+from agentdash.chat.models import Run, RunState, Worker
+from agentdash.chat.reasons import Reason
+from tools_app.definition import Risk
+
+MAY_HAVE_RUN = (
+    "The database was restored from a backup in which this call was unfinished. "
+    "It may have been approved and run after that backup was taken."
+)
+PAUSE_REASON = "The database was restored from a backup of {taken_at:%Y-%m-%d %H:%M} UTC."
+
+
+class Quarantine(NamedTuple):
+    runs_stopped: int
+    calls_unknown: int
+
+
+def quarantine(tx: Change, *, taken_at: datetime, replaced_events: int | None) -> Quarantine:
+    """Stop, sign out and pause. `tx` must be the change that brings the rows back.
+
+    `replaced_events` is the size that the same log had in the database that this one replaces.
+    """
+    in_flight = Call.objects.open().exclude(state=CallState.UNKNOWN)
+    unfinished = set(Run.objects.unfinished().values_list("pk", flat=True))
+    done = Quarantine(len(unfinished), in_flight.exclude(risk=Risk.READ).count())
+    data = {
+        "backup_taken_at": taken_at,
+        "backup_events": read_head().size,
+        "replaced_events": replaced_events,
+    }
+    tx.record(EventType.BACKUP_RESTORED, actor=None, data=data | done._asdict())
+
+    # A run that was stopped can still have a call inside its tool.
+    for run_id in sorted(unfinished.union(in_flight.values_list("run_id", flat=True))):
+        _stop(tx, runs.lock_run(run_id))
+        tx.flush()
+    Run.objects.exclude(claim=None).update(claim=None)
+    Worker.objects.all().delete()
+    end_all_sign_ins(tx)
+    if not Pause.objects.filter(scope=PauseScope.EVERYTHING).exists():
+        reason = PAUSE_REASON.format(taken_at=taken_at)
+        pauses.add_pause(tx, PauseScope.EVERYTHING, actor=None, reason=reason)
+    return done
+
+
+def _stop(tx: Change, run: Run) -> None:
+    calls = locks.open_calls(run.pk)
+    for call in calls:
+        if call.risk != Risk.READ and call.state != CallState.UNKNOWN:
+            event, data = EventType.CALL_LOST, {"restored": True}
+            move(tx, call, CallState.UNKNOWN, event, result=MAY_HAVE_RUN, data=data)
+    execution.lose_running_calls(tx, calls, may_repeat=False)
+    if not run.has_ended:
+        runs.end_run(tx, run, RunState.STOPPED, Reason.RESTORED, open_calls=calls)
