@@ -13,14 +13,13 @@ import orjson
 from django.db import connection
 from django.http import HttpResponse
 
-from agentdash.calls.models import Decision, Note
+from agentdash.calls.models import Call, Decision, Note
 from agentdash.chat.models import TOKEN_KINDS, text_of
 from agentdash.chat.reasons import Reason
+from agentdash.oversight.masking import Mask, masks_for
 from tools_app.values import to_json
 
 Answer = dict[str, Any]
-
-MASK = "•••"
 
 _RUN = f"""
 SELECT r.id, r.conversation_id AS conversation, r.agent,
@@ -44,7 +43,7 @@ SELECT c.id, c.tool, c.state,
 FROM calls_call c JOIN calls_revision v ON v.id = c.revision_id
 """
 _CALLS_OF_RUN = f"{_CALLS} WHERE c.run_id = %s ORDER BY c.step, c.position"
-_CALLS_BY_ID = f"{_CALLS} WHERE c.id = ANY(%s) ORDER BY c.id DESC"
+_CALLS_BY_ID = f"{_CALLS} WHERE c.id = ANY(%s)"
 
 
 def respond(answer: Answer, status: int = 200) -> HttpResponse:
@@ -69,10 +68,11 @@ def describe_call(call_id: UUID) -> Answer:
     return _call(row)
 
 
-def list_calls(call_ids: Sequence[UUID]) -> list[Answer]:
-    """Newest first. A call with sensitive arguments loses its preview, which may repeat them."""
-    rows = _rows(_CALLS_BY_ID, list(call_ids)) if call_ids else []
-    return [_masked(row) if row["masked"] else _call(row) for row in rows]
+def list_calls(calls: Sequence[Call]) -> list[Answer]:
+    """In the same order, with the sensitive values of each call's conversation masked."""
+    masks = masks_for(call.conversation_id for call in calls)
+    rows = {row["id"]: row for row in _rows(_CALLS_BY_ID, [call.pk for call in calls])}
+    return [_masked(rows[call.pk], masks[call.conversation_id]) for call in calls]
 
 
 def describe_decision(decision: Decision) -> Answer:
@@ -106,11 +106,16 @@ def _call(row: Answer) -> Answer:
     }
 
 
-def _masked(row: Answer) -> Answer:
+def _masked(row: Answer, mask: Mask) -> Answer:
+    if not (mask.values or row["masked"]):
+        return _call(row)
     arguments = json.loads(row["arguments"] or "{}")
-    names = [name for name in row["masked"] if name in arguments]
-    shown = {"arguments": to_json(arguments | dict.fromkeys(names, MASK)), "preview": None}
-    return _call(row | shown) | {"masked": names}
+    shown = mask.values_of(arguments, row["masked"])
+    names = [name for name in arguments if shown[name] != arguments[name]]
+    result = row["result"] and mask.text(row["result"])
+    # A preview may repeat a value in a form that the mask does not know.
+    hidden = {"arguments": to_json(shown), "result": result, "preview": None}
+    return _call(row | hidden) | {"masked": names}
 
 
 def _verbatim(text: str | None) -> orjson.Fragment | None:

@@ -8,6 +8,7 @@ from agentdash.api import answers, schemas
 from agentdash.api.access import Request, Token
 from agentdash.calls import actions
 from agentdash.calls.models import Call
+from agentdash.oversight import search
 from agentdash.refusals import NotFound
 from tools_app.values import clean_text
 
@@ -23,21 +24,14 @@ router = Router(tags=["calls"], auth=READERS)
 @router.get("calls", response=schemas.or_errors(schemas.CallPage))
 def list_calls(request: Request, where: Query[schemas.CallFilter]) -> HttpResponse:
     """The calls that you may see, newest first, with sensitive arguments masked."""
-    wanted = {
-        "state": where.state,
-        "tool": clean_text(where.tool),
-        "conversation_id": where.conversation,
-        "pk__lt": where.cursor,
-    }
-    calls = Call.objects.visible_to(request.auth)
-    calls = calls.filter(**{lookup: value for lookup, value in wanted.items() if value})
-    if words := clean_text(where.q).strip():
-        from agentdash.oversight import search
-
-        calls = search.matching(calls, words)
-    ids = list(calls.order_by("-pk").values_list("pk", flat=True)[: where.limit + 1])
-    page, more = ids[: where.limit], ids[where.limit :]
-    return answers.respond({"items": answers.list_calls(page), "next": page[-1] if more else None})
+    wanted = search.CallFilter(
+        words=clean_text(where.q),
+        state=where.state or "",
+        tool=where.tool,
+        conversation=where.conversation,
+    )
+    page = search.find_calls(request.auth, wanted, cursor=where.cursor, limit=where.limit)
+    return answers.respond({"items": answers.list_calls(page.items), "next": page.next})
 
 
 @router.get("calls/{uuid:id}", response=A_CALL)

@@ -74,8 +74,8 @@ def _finite(text: str) -> float:
 
 
 def _mistake(error: dict[str, Any]) -> str:
+    # The path starts with where the value came from and the view's own name for it.
     source, *path = error["loc"]
-    # A body's path starts with the view's own name for it.
-    field = (path[1:2] if source == "body" else path[:1]) or [source]
+    field = path[1:2] or path[:1] or [source]
     said = "There is no such field" if error["type"] == "extra_forbidden" else error["msg"]
     return f"{str(field[0])[:60]}: {said[:300]}."

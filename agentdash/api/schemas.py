@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from agentdash import limits
 from agentdash.calls.models import CallState, Verdict
@@ -16,6 +16,8 @@ PAGE_SIZE, LARGEST_PAGE = 50, 200
 Digest = Annotated[str, Field(description="The call's `digest`, as you saw it.")]
 Remark = Annotated[str | None, Field(description=f"Up to {limits.NOTE_CHARS:,} characters.")]
 Arguments = Annotated[dict[str, Any], Field(description="All of them, not only those that change.")]
+# A script may well send `?state=` for no filter.
+Blank = BeforeValidator(lambda text: text or None)
 
 
 class Closed(BaseModel):
@@ -62,11 +64,11 @@ class Wait(BaseModel):
 
 
 class CallFilter(BaseModel):
-    state: CallState | Literal[""] = ""
+    state: Annotated[CallState | None, Blank] = None
     tool: str = ""
-    conversation: UUID | Literal[""] = ""
+    conversation: Annotated[UUID | None, Blank] = None
     q: str = Field("", max_length=200, description="Words in arguments, results or the request.")
-    cursor: UUID | Literal[""] = Field("", description="`next` of the page before.")
+    cursor: str = Field("", description="`next` of the page before.")
     limit: int = Field(PAGE_SIZE, ge=1, le=LARGEST_PAGE)
 
 

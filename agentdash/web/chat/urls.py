@@ -1,3 +1,23 @@
-from django.urls import URLPattern
+from django.urls import include, path
 
-urlpatterns: list[URLPattern] = []
+from agentdash.web.chat import composing, conversations, reading, stream, usage
+
+_of_one_conversation = [
+    path("", reading.conversation_page, name="conversation"),
+    path("runs/", reading.runs, name="conversation_runs"),
+    path("messages/", composing.send_message, name="conversation_messages"),
+    path("title/", conversations.rename, name="conversation_title"),
+    path("archive/", conversations.archive, name="conversation_archive"),
+]
+
+urlpatterns = [
+    path("conversations/", conversations.conversation_list, name="conversations"),
+    path("conversations/new/", composing.new_conversation, name="new_conversation"),
+    path("conversations/<uuid:conversation_id>/", include(_of_one_conversation)),
+    path("runs/<uuid:run_id>/stop/", composing.stop, name="run_stop"),
+    path("runs/<uuid:run_id>/retry/", composing.retry, name="run_retry"),
+    path("calls/<uuid:call_id>/result.txt", reading.result_text, name="result_text"),
+    path("calls/<uuid:call_id>/result.csv", reading.result_csv, name="result_csv"),
+    path("usage/", usage.usage, name="usage"),
+    path("stream/", stream.stream, name="stream"),
+]

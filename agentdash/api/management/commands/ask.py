@@ -1,0 +1,53 @@
+import sys
+from argparse import ArgumentParser
+from typing import Any
+from uuid import UUID
+
+from django.core.management.base import BaseCommand
+
+from agentdash.accounts.management.lookup import find_account
+from agentdash.api.terminal import follow, printable
+from agentdash.chat import actions
+from agentdash.chat.models import RunState, Worker
+from agentdash.refusals import Conflict
+
+NO_WORKER = "No worker is running: start `agentdash up` or `agentdash worker`, then ask again."
+
+
+class Command(BaseCommand):
+    help = (
+        "Put one question to an agent and wait for the run to end. Progress goes to standard "
+        "error and the answer to standard output. Ctrl-C stops the run."
+    )
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("text", metavar="TEXT", help="the message")
+        parser.add_argument("--user", metavar="NAME", required=True, help="the operator who asks")
+        parser.add_argument("--agent", metavar="NAME", help="default: the first open to the user")
+        parser.add_argument("--conversation", metavar="ID", type=UUID, help="go on in this one")
+        parser.add_argument("--reference", default="", help="a ticket number to search for later")
+
+    def handle(self, text: str, user: str, **options: Any) -> None:
+        actor = find_account(user)
+        if not Worker.objects.alive().exists():
+            raise Conflict(NO_WORKER)
+        run = actions.start_run(
+            text,
+            actor=actor,
+            agent=options["agent"],
+            conversation_id=options["conversation"],
+            reference=options["reference"],
+        )
+        try:
+            run = follow(run, self._say)
+        except (KeyboardInterrupt, SystemExit):
+            # Nobody is left to read the answer, so nothing more should be approved for it.
+            self._say(f"The run is {actions.stop_run(run.pk, actor=actor).state}.")
+            raise
+        if run.state != RunState.DONE:
+            sys.exit(1)
+        self.stdout.write(printable(run.answer_text or ""))
+
+    def _say(self, line: str) -> None:
+        self.stderr.write(printable(line), style_func=str)

@@ -1,0 +1,116 @@
+"""What a transcript is made of: Markdown, results, tables and money."""
+
+from decimal import Decimal
+from typing import Any
+
+from django import template
+from django.utils.formats import number_format
+from django.utils.html import escape
+from django.utils.safestring import SafeString, mark_safe
+from django.utils.translation import gettext as _
+
+from agentdash.calls.models import Call, CallState
+from agentdash.chat.models import Metered
+from agentdash.web.chat.markdown import to_html
+from tools_app.tables import Chart, Table, read_chart, read_table
+from tools_app.values import to_json
+
+register = template.Library()
+register.filter("markdown", to_html)
+
+SHOWN_CELLS = 600
+SHOWN_CHARS = 6000
+CHIEF_ARGUMENT_CHARS = 80
+
+
+@register.simple_tag
+def read_result(call: Call) -> dict[str, Any]:
+    text = (call.result and call.result.text) or ""
+    is_data = call.state == CallState.SUCCEEDED and text.startswith(("{", "["))
+    chart = read_chart(text) if is_data else None
+    table = read_table(text) if is_data and not chart else None
+    return {
+        "call": call,
+        "chart": chart,
+        "table": table,
+        "shown_rows": table and min(len(table.rows), max(1, SHOWN_CELLS // len(table.columns))),
+        "text": text[:SHOWN_CHARS],
+        "is_shortened": len(text) > SHOWN_CHARS,
+    }
+
+
+@register.inclusion_tag("chat/result.html")
+def result(call: Call) -> dict[str, Any]:
+    return {"result": read_result(call)}
+
+
+@register.simple_tag
+def data_table(table: Table, rows: int | None = None) -> SafeString:
+    """Built here because a template takes about 50 µs for each cell."""
+    classes = [' class="number"' if is_number else "" for is_number in table.numeric]
+    head = "".join(
+        f'<th scope="col"{kind}>{escape(name)}</th>' if name else "<td></td>"
+        for name, kind in zip(table.columns, classes, strict=True)
+    )
+    openings = [
+        f'<td data-label="{escape(name)}"{kind}>' if name else "<td>"
+        for name, kind in zip(table.columns, classes, strict=True)
+    ]
+    body = "".join(
+        "<tr>{}</tr>".format(
+            "".join(f"{td}{escape(cell)}</td>" for td, cell in zip(openings, row, strict=True))
+        )
+        for row in table.rows[:rows]
+    )
+    return mark_safe(
+        f'<div class="data" tabindex="0"><table class="table"><thead><tr>{head}</tr></thead>'
+        f"<tbody>{body}</tbody></table></div>"
+    )
+
+
+@register.filter
+def chart_json(chart: Chart) -> str:
+    return to_json({"type": chart.type, "labels": chart.labels, "series": chart.series})
+
+
+@register.filter
+def argument_texts(call: Call) -> list[tuple[str, str]]:
+    """As the server's own text, so that a long number never passes through a browser's float."""
+    return [(name, _text(value)) for name, value in call.revision.argument_values.items()]
+
+
+@register.filter
+def chief_arguments(call: Call) -> str:
+    values = (
+        _text(value)[:CHIEF_ARGUMENT_CHARS]
+        for name, value in call.revision.argument_values.items()
+        if name not in call.revision.sensitive and isinstance(value, str | int | float)
+    )
+    return " · ".join(list(values)[:3])
+
+
+@register.filter
+def took(call: Call) -> Any:
+    return call.ended_at - call.started_at if call.started_at and call.ended_at else None
+
+
+@register.filter
+def cost(metered: Metered) -> str:
+    """An unknown price is never shown as nothing."""
+    if not metered.unpriced_steps:
+        return dollars(metered.priced_usd)
+    if not metered.priced_usd:
+        return _("cost unknown")
+    return _("at least %(amount)s") % {"amount": dollars(metered.priced_usd)}
+
+
+@register.filter
+def dollars(amount: Decimal) -> str:
+    if 0 < amount < Decimal("0.0001"):
+        return f"<{dollars(Decimal('0.0001'))}"
+    places = 4 if 0 < amount < 1 else 2
+    return f"${number_format(round(amount, places), places, force_grouping=True)}"
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else to_json(value)

@@ -1,0 +1,48 @@
+// The message box. A draft stays in this tab until the server has accepted it.
+
+const form = document.getElementById("composer");
+if (form) start(form, form.elements.text);
+
+function start(form, box) {
+  const { user, conversation = "new" } = document.body.dataset;
+  const key = `agentdash:draft:${user}:${conversation}`;
+
+  function keep() {
+    box.style.height = "auto";
+    box.style.height = `${box.scrollHeight}px`;
+    try {
+      if (box.value) sessionStorage.setItem(key, box.value);
+      else sessionStorage.removeItem(key);
+    } catch {
+      // A draft too large to store is still in the box.
+    }
+  }
+
+  box.value ||= sessionStorage.getItem(key) ?? "";
+  keep();
+  // On a phone the keyboard would cover the conversation.
+  if (matchMedia("(pointer: fine)").matches) box.focus({ preventScroll: true });
+
+  box.addEventListener("input", keep);
+  box.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    if (box.value.trim()) form.requestSubmit();
+  });
+
+  form.addEventListener("htmx:beforeOnLoad", ({ detail: { xhr, requestConfig } }) => {
+    const sent = requestConfig.formData;
+    if (xhr.status >= 300 || sent.has("starter")) return;
+    // What was typed while the message was on its way belongs to the next one.
+    const text = sent.get("text").replaceAll("\r\n", "\n");
+    if (box.value.startsWith(text)) box.value = box.value.slice(text.length);
+    keep();
+    form.elements.nonce.value = crypto.getRandomValues(new Uint32Array(3)).join("-");
+    document.getElementById("refusal").replaceChildren();
+  });
+
+  // Send and Stop take each other's place, and focus must not vanish with one of them.
+  form.addEventListener("click", ({ target, pointerType }) => {
+    if (target.closest(".composer__box .button") && pointerType !== "touch") box.focus();
+  });
+}
