@@ -1,3 +1,19 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from agentdash.web.approvals import queue, views
+
+urlpatterns = [
+    path("approvals/", queue.waiting, name="approvals"),
+    path("approvals/past/", queue.past, name="past_approvals"),
+    path("approvals/<uuid:call_id>/", views.approval, name="approval"),
+    path("approvals/<uuid:call_id>/decision/", views.decision, name="approval_decision"),
+    path("approvals/<uuid:call_id>/revision/", views.revision, name="approval_revision"),
+    path("approvals/<uuid:call_id>/notes/", views.notes, name="approval_notes"),
+    path(
+        "approvals/<uuid:call_id>/notes/<uuid:note_id>/adoption/",
+        views.adoption,
+        name="approval_adoption",
+    ),
+    path("approvals/<uuid:call_id>/resolution/", views.resolution, name="approval_resolution"),
+    path("approvals/<uuid:call_id>/repetition/", views.repetition, name="approval_repetition"),
+]

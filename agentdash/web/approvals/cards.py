@@ -1,0 +1,111 @@
+"""Load approval cards. Any number of them takes the same number of queries."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+from uuid import UUID
+
+from django.db.models import F, Window
+from django.db.models.functions import RowNumber
+
+from agentdash.accounts.models import Role, User
+from agentdash.calls.models import Call, CallState, Decision, Note, Pause, Revision
+from agentdash.chat.models import Run, Step
+from agentdash.oversight.masking import Mask, masks_for
+from agentdash.web.approvals.card import MOST_IDENTICAL, Card
+
+Row = TypeVar("Row")
+
+NOTEWORTHY = [
+    CallState.PENDING,
+    CallState.READY,
+    CallState.RUNNING,
+    CallState.SUCCEEDED,
+    CallState.UNKNOWN,
+    CallState.REJECTED,
+]
+
+
+def cards_for(calls: Sequence[Call], user: User) -> list[Card]:
+    return list(load_cards(calls, user).values())
+
+
+def load_cards(calls: Iterable[Call], user: User) -> dict[UUID, Card]:
+    """A card for each gated call. `calls` come `with_content()`, and `user` may see them."""
+    gated = [call for call in calls if call.gated]
+    surroundings = Surroundings(gated)
+    return {call.pk: Card(call, user, surroundings) for call in gated}
+
+
+class Surroundings:
+    """What cards show besides their calls. Each part is fetched when the first card needs it."""
+
+    def __init__(self, calls: Sequence[Call]) -> None:
+        self._calls = calls
+        self._ids = [call.pk for call in calls]
+        self._run_ids = {call.run_id for call in calls}
+
+    @cached_property
+    def decisions(self) -> dict[UUID, list[Decision]]:
+        rows = Decision.objects.filter(call__in=self._ids).select_related("reason")
+        return _by("call_id", rows.order_by("created_at"))
+
+    @cached_property
+    def notes(self) -> dict[UUID, list[Note]]:
+        rows = Note.objects.filter(call__in=self._ids).select_related("text", "suggestion")
+        return _by("call_id", rows.order_by("created_at"))
+
+    @cached_property
+    def revisions(self) -> dict[UUID, list[Revision]]:
+        rows = Revision.objects.filter(call__in=self._ids).order_by("number")
+        return _by("call_id", rows.select_related("arguments", "preview", "reason"))
+
+    @cached_property
+    def outcomes(self) -> dict[UUID, Call]:
+        return Call.objects.select_related("resolution_note", "late_result").in_bulk(self._ids)
+
+    @cached_property
+    def identical(self) -> dict[str, list[Call]]:
+        """The newest of each state, so that many rejections cannot hide one that ran."""
+        hashes = {call.arguments_hash for call in self._calls}
+        same = Call.objects.filter(arguments_hash__in=hashes, state__in=NOTEWORTHY)
+        rank = Window(RowNumber(), [F("arguments_hash"), F("state")], "-created_at")
+        newest = same.exclude(arguments_hash="").annotate(rank=rank)
+        rows = newest.filter(rank__lte=MOST_IDENTICAL + 1).order_by("-created_at")
+        return _by("arguments_hash", rows)
+
+    @cached_property
+    def runs(self) -> dict[UUID, Run]:
+        runs = Run.objects.select_related("conversation", "request", "reference")
+        return runs.in_bulk(self._run_ids)
+
+    @cached_property
+    def steps(self) -> dict[tuple[UUID, int], Step]:
+        numbers = {call.step for call in self._calls}
+        rows = Step.objects.filter(run__in=self._run_ids, number__in=numbers)
+        return {(step.run_id, step.number): step for step in rows.select_related("reply")}
+
+    @cached_property
+    def run_calls(self) -> dict[UUID, list[Call]]:
+        rows = Call.objects.filter(run_id__in=self._run_ids).select_related("revision__arguments")
+        return _by("run_id", rows.order_by("step", "position"))
+
+    @cached_property
+    def masks(self) -> Mapping[UUID, Mask]:
+        return masks_for(call.conversation_id for call in self._calls)
+
+    @cached_property
+    def approvers(self) -> list[User]:
+        return list(User.objects.holding(Role.APPROVER))
+
+    @cached_property
+    def pauses(self) -> set[tuple[str, str]]:
+        return set(Pause.objects.values_list("scope", "name"))
+
+
+def _by(attribute: str, rows: Iterable[Row]) -> dict[Any, list[Row]]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[getattr(row, attribute)].append(row)
+    return grouped

@@ -1,0 +1,165 @@
+"""The queue of calls that wait for a person, and the list of those that no longer do."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.db.models import BooleanField, Case, Count, ExpressionWrapper, F, Q, When
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+from django.views.decorators.http import require_safe
+
+from agentdash.accounts.models import Role, User
+from agentdash.calls.models import Call, CallQuerySet, CallState, Decision
+from agentdash.oversight.masking import masks_for
+from agentdash.refusals import Invalid
+from agentdash.web.access import Request, requires
+from agentdash.web.approvals import wording
+from agentdash.web.approvals.cards import load_cards
+from agentdash.web.templatetags.ui import RISKS
+
+PAGE_CALLS = 40
+WAITING = [CallState.PENDING, CallState.UNKNOWN]
+EPOCH, MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+ANY = ("", gettext_lazy("Any"))
+
+
+class Filters(forms.Form):
+    tool = forms.CharField(
+        label=gettext_lazy("Tool"), required=False, widget=forms.SearchInput({"list": "tool-names"})
+    )
+    requester = forms.CharField(label=gettext_lazy("Asked by"), required=False)
+
+    def apply(self, calls: CallQuerySet) -> CallQuerySet:
+        if not self.is_valid():
+            return calls.none()
+        chosen = {name: value for name, value in self.cleaned_data.items() if value}
+        if name := chosen.pop("requester", None):
+            # Calls keep the name as it was spelled, which an index can only find exactly.
+            spellings = User.objects.named(name).values_list("username", flat=True)
+            chosen["requester_name"] = spellings.first() or name
+        chosen.pop("mine", None)
+        return calls.filter(**chosen)
+
+
+class WaitingFilters(Filters):
+    risk = forms.ChoiceField(
+        label=gettext_lazy("Risk"),
+        required=False,
+        choices=[ANY, *((risk, label) for risk, (label, *_look) in RISKS.items())],
+    )
+
+
+class PastFilters(Filters):
+    state = forms.ChoiceField(
+        label=gettext_lazy("State"),
+        required=False,
+        choices=[ANY, *((state.value, state.label) for state in CallState if state not in WAITING)],
+    )
+    mine = forms.ChoiceField(
+        label=gettext_lazy("Decided by"),
+        required=False,
+        choices=[("", gettext_lazy("Anyone")), ("1", gettext_lazy("Me"))],
+    )
+
+
+@requires(Role.APPROVER, Role.AUDITOR)
+@require_safe
+def waiting(request: Request) -> HttpResponse:
+    filters = WaitingFilters(request.GET)
+    calls = filters.apply(_queue(request.user))
+    counts = calls.aggregate(
+        for_me=Count("pk", filter=Q(mine=True)), for_others=Count("pk", filter=Q(mine=False))
+    )
+    if cursor := request.GET.get("cursor"):
+        calls = calls.filter(_after(cursor))
+    page, last = _page(calls)
+    context = {
+        "counts": counts,
+        "mine": _rows([call for call in page if call.mine], request.user),
+        "others": _rows([call for call in page if not call.mine], request.user),
+        "next_cursor": last and f"{last.mine:d}.{(last.deadline - EPOCH) // MICROSECOND}.{last.pk}",
+    }
+    return _render(request, "approvals/queue.html", filters, page, context)
+
+
+@requires(Role.APPROVER, Role.AUDITOR)
+@require_safe
+def past(request: Request) -> HttpResponse:
+    filters = PastFilters(request.GET)
+    calls = Call.objects.visible_to(request.user).filter(gated=True).exclude(state__in=WAITING)
+    calls = filters.apply(calls)
+    if filters.cleaned_data.get("mine"):
+        calls = calls.filter(pk__in=Decision.objects.filter(user_id=request.user.pk).values("call"))
+    if cursor := request.GET.get("cursor"):
+        try:
+            calls = calls.filter(pk__lt=UUID(cursor))
+        except ValueError:
+            raise Invalid(_("This link to a page is broken. Start from the first page.")) from None
+    page, last = _page(calls.order_by("-pk"))
+    context = {"rows": _rows(page, request.user), "next_cursor": last and last.pk}
+    return _render(request, "approvals/past.html", filters, page, context)
+
+
+def next_waiting(user: User, *, after: Call) -> UUID | None:
+    others = _by_deadline(Call.objects.awaiting(user)).exclude(pk=after.pk)
+    return others.order_by("deadline", "pk").values_list("pk", flat=True).first()
+
+
+def _queue(user: User) -> Any:
+    """`mine` comes from the query that the sidebar counts, so the two cannot disagree."""
+    mine = Q(pk__in=Call.objects.awaiting(user).values("pk"))
+    calls = _by_deadline(Call.objects.visible_to(user).open().filter(state__in=WAITING))
+    ranked = calls.annotate(mine=ExpressionWrapper(mine, BooleanField()))
+    return ranked.order_by("-mine", "deadline", "pk")
+
+
+def _by_deadline(calls: CallQuerySet) -> Any:
+    """An unknown outcome has no expiry, and has been due since it was asked for."""
+    return calls.annotate(
+        deadline=Case(When(state=CallState.UNKNOWN, then=F("created_at")), default=F("expires_at"))
+    )
+
+
+def _after(cursor: str) -> Q:
+    try:
+        mine, microseconds, key = cursor.split(".")
+        deadline = EPOCH + int(microseconds) * MICROSECOND
+        later = Q(deadline__gt=deadline) | Q(deadline=deadline, pk__gt=UUID(key))
+    except (ValueError, OverflowError):
+        raise Invalid(_("This link to a page is broken. Start from the first page.")) from None
+    return later | Q(mine=False) if mine == "1" else later & Q(mine=False)
+
+
+def _page(calls: CallQuerySet) -> tuple[list[Any], Any]:
+    """A page of calls, and its last one if more follow."""
+    found = list(
+        calls.prefetch_related("revision__arguments", "revision__preview")[: PAGE_CALLS + 1]
+    )
+    return found[:PAGE_CALLS], found[PAGE_CALLS - 1] if len(found) > PAGE_CALLS else None
+
+
+def _rows(calls: list[Call], user: User) -> list[dict[str, Any]]:
+    """Lists mask sensitive values. The card, where a person decides, shows them."""
+    masks = masks_for(call.conversation_id for call in calls)
+    rows = []
+    for card in load_cards(calls, user).values():
+        mask = masks[card.call.conversation_id]
+        title = mask.text(card.title)
+        brief = "" if title else wording.brief(mask.arguments(card.revision))
+        rows.append({"card": card, "call": card.call, "title": title, "brief": brief})
+    return rows
+
+
+def _render(
+    request: Request, template: str, filters: Filters, page: list[Call], context: dict[str, Any]
+) -> HttpResponse:
+    context |= {
+        "filters": filters,
+        "is_filtered": filters.has_changed(),
+        "tool_names": sorted({call.tool for call in page}),
+    }
+    return render(request, f"{template}#list" if request.htmx else template, context)

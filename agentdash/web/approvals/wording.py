@@ -1,0 +1,33 @@
+"""Requirements and arguments in a few words, for cards and lists."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from agentdash.calls.requirements import Quorum, Requirements
+from tools_app.values import to_json
+
+BRIEF_CHARS = 160
+
+
+def quorum(needed: Quorum) -> str:
+    count = needed.approvals
+    if needed.group:
+        text = ngettext(
+            "%(count)d approver from %(group)s", "%(count)d approvers from %(group)s", count
+        )
+    else:
+        text = ngettext("%(count)d approver", "%(count)d approvers", count)
+    return text % {"count": count, "group": needed.group}
+
+
+def requirements(needs: Requirements) -> list[str]:
+    parts = [quorum(one) + (f" ({one.rule})" if one.rule else "") for one in needs.quorums]
+    return ([_("The requester's confirmation")] * needs.confirm + parts) or [_("No decision")]
+
+
+def brief(arguments: Mapping[str, Any]) -> str:
+    text = ", ".join(f"{name}: {to_json(value)}" for name, value in arguments.items())
+    return text if len(text) <= BRIEF_CHARS else f"{text[:BRIEF_CHARS]}…"

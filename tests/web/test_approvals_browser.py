@@ -1,0 +1,199 @@
+import re
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+from playwright.sync_api import expect
+
+from agentdash.calls import actions, execution
+from agentdash.calls.models import Call, Decision
+from tests.harness import bank
+from tests.harness.model import use
+
+TWO_PEOPLE = """
+[[rules]]
+name = "Large refunds"
+tool = "refund"
+when = "args.amount > 1000000"
+approvals = 2
+group = "finance"
+"""
+OWN_CLICK = '[tools.refund]\nconfirm = "requester"'
+
+
+def ask_refund(desk, order="A-17", amount=250_000):
+    run = desk.ask([use("refund", order=order, amount=amount)], "Done.")
+    return run, desk.calls(run)[0]
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+@pytest.fixture
+def open_card(site, visit):
+    def open_card(user, call, **options):
+        page = visit(site, user, f"/approvals/{call.pk}/", **options)
+        page.wait_for_selector("body[data-live]")
+        return page
+
+    return open_card
+
+
+def test_a_large_refund_takes_two_people_who_find_it_in_a_live_queue(
+    desk, site, visit, open_card, abe, bea
+):
+    desk.configure(TWO_PEOPLE)
+    first = visit(site, abe, "/approvals/")
+    expect(first.get_by_text("Nothing is waiting for you")).to_be_visible()
+    run, call = ask_refund(desk, amount=2_000_000)
+    second = open_card(bea, call)
+
+    expect(first.get_by_role("link", name="Refund 2000000 on A-17")).to_be_visible()
+    first.keyboard.press("j")
+    first.keyboard.press("Enter")
+    expect(first.get_by_text("2 approvers from finance")).to_contain_text("Large refunds")
+    second.get_by_label("Reason").fill("Checked the parcel")
+    button(first, "Approve").click()
+
+    expect(first.get_by_text("It now waits for someone else")).to_be_visible()
+    expect(first.locator(":focus")).to_contain_text("abe approved")
+    assert desk.states(desk.work(run)) == ["pending"]
+    expect(second.get_by_text("abe approved")).to_be_visible()
+    button(second, "Approve and run").click()
+    expect(second.get_by_text("bea approved")).to_be_visible()
+    desk.work(run)
+
+    expect(first.get_by_text("Succeeded")).to_be_visible()
+    expect(first.get_by_text("Checked the parcel")).to_be_visible()
+    assert desk.books.effects == [("refund", "A-17", 2_000_000)]
+
+
+def test_f7_a_suggested_edit_runs_once_it_is_adopted_and_approved(
+    desk, visit, open_card, olga, abe
+):
+    visit.expect_errors("422")
+    run, call = ask_refund(desk, amount=500_000)
+    approver, requester = open_card(abe, call), open_card(olga, call)
+
+    approver.get_by_role("link", name="Suggest a change").click()
+    expect(button(approver, "Approve and run")).to_be_hidden()
+    approver.get_by_label("amount").fill("50.000")
+    approver.get_by_label("Why").fill("One zero too many")
+    button(approver, "Send the suggestion").click()
+    expect(approver.get_by_text("Write 50000 or 50.")).to_be_visible()
+    approver.get_by_label("amount").fill("50000")
+    button(approver, "Send the suggestion").click()
+
+    expect(requester.get_by_text("One zero too many")).to_be_visible()
+    assert desk.reload(call).revision.argument_values["amount"] == 500_000
+    button(requester, "Adopt this change").click()
+
+    expect(approver.get_by_text("This call changed while you were looking")).to_be_visible()
+    expect(button(approver, "Approve and run")).to_have_count(0)
+    approver.get_by_role("link", name="I have read the change").click()
+    button(approver, "Approve and run").click()
+    expect(approver.get_by_text("abe approved")).to_be_visible()
+    desk.work(run)
+
+    assert desk.books.effects == [("refund", "A-17", 50_000)]
+    assert '"amount":50000' in desk.results_sent()[0]["content"].replace(" ", "")
+
+
+def test_a_lapsed_approval_asks_again_and_shows_the_difference(desk, open_card, abe):
+    run, call = ask_refund(desk)
+    page = open_card(abe, call)
+    button(page, "Approve and run").click()
+    expect(page.get_by_text("abe approved")).to_be_visible()
+
+    desk.books.statuses["A-17"] = "partly refunded"
+    desk.work(run)
+
+    notice = page.locator(".approval__revised")
+    expect(notice).to_contain_text("The facts changed")
+    expect(notice).to_contain_text(re.compile(r"no longer count:\s+abe"))
+    expect(notice.get_by_role("row").last.get_by_role("cell")).to_have_text(
+        ["paid", "partly refunded"]
+    )
+    assert desk.books.effects == []
+
+    page.get_by_role("link", name="I have read the change").click()
+    page.get_by_label("Reason").fill("Refunded meanwhile")
+    button(page, "Reject").click()
+    expect(page.get_by_text("abe rejected")).to_be_visible()
+    desk.work(run)
+    assert desk.books.effects == []
+    assert "Refunded meanwhile" in desk.results_sent()[0]["content"]
+
+
+def test_f11_a_requester_edits_and_confirms_and_a_large_integer_stays_exact(
+    desk, open_card, olga, abe
+):
+    desk.configure(OWN_CLICK)
+    run, call = ask_refund(desk, amount=9_007_199_254_740_993)
+    page = open_card(olga, call)
+    expect(page.locator(".approval__arguments")).to_contain_text("9007199254740993")
+
+    page.get_by_role("link", name="Edit").click()
+    page.get_by_label("order", exact=True).fill("B-20")
+    actions.leave_note(call.pk, actor=abe, text="Is that the right order?")
+    expect(page.get_by_text("Is that the right order?")).to_be_visible()
+    expect(page.get_by_label("order", exact=True)).to_have_value("B-20")
+    button(page, "Change the call").click()
+
+    page.get_by_text("Leave a note").click()
+    page.get_by_role("textbox", name="Note").fill("It is now")
+    button(page, "Add the note").click()
+    expect(page.locator(":focus")).to_contain_text("It is now")
+    button(page, "Confirm and run").click()
+    expect(page.get_by_text("olga confirmed")).to_be_visible()
+    desk.work(run)
+
+    assert desk.books.effects == [("refund", "B-20", 9_007_199_254_740_993)]
+
+
+def test_an_unknown_outcome_shows_its_key_and_is_recorded(desk, open_card, abe):
+    run, call = ask_refund(desk)
+    desk.books.troubles.append(bank.no_answer())
+    desk.decide(call, abe)
+    desk.work(run)
+    page = open_card(abe, call)
+
+    expect(page.get_by_text(desk.books.keys[0])).to_be_visible()
+    page.get_by_label("It took effect").check()
+    page.get_by_label("How you checked").fill("It is on the statement")
+    button(page, "Record the outcome").click()
+
+    expect(page.get_by_text("abe recorded that it took effect")).to_be_visible()
+    assert desk.work(run).state == "done"
+    assert len(desk.books.effects) == 1
+
+
+def test_a_button_that_has_just_moved_takes_no_click(desk, open_card, olga, abe):
+    _run, call = ask_refund(desk)
+    page = open_card(abe, call)
+    page.evaluate("""() => document.addEventListener("htmx:afterSettle", ({ target }) => {
+        target.querySelector("[value=approve]")?.click();
+    })""")
+
+    actions.leave_note(call.pk, actor=olga, text="This pushes the buttons down")
+
+    expect(page.get_by_text("This pushes the buttons down")).to_be_visible()
+    page.get_by_label("Reason").fill("No")
+    button(page, "Reject").click()
+    expect(page.get_by_text("abe rejected")).to_be_visible()
+    assert Decision.objects.get().verdict == "reject"
+
+
+def test_an_expired_call_can_be_asked_for_again_from_the_chat(desk, site, visit, olga):
+    run, call = ask_refund(desk)
+    page = visit(site, olga, f"/approvals/{call.pk}/")
+    page.get_by_role("link", name="Open the conversation").click()
+    expect(page.get_by_text("someone else must decide it")).to_be_visible()
+
+    Call.objects.update(expires_at=timezone.now() - timedelta(seconds=1))
+    execution.expire_calls()
+    desk.work(run)
+    button(page, "Ask again").click()
+
+    expect(page.get_by_text("Please ask again: refund")).to_be_visible()
