@@ -15,7 +15,7 @@ from agentdash.audit.changes import Change
 from agentdash.audit.models import Content
 from agentdash.calls import locks, reports, rights
 from agentdash.calls.models import Call, CallState, Cause, Decision, Note, Verdict
-from agentdash.calls.proposals import Proposal, propose
+from agentdash.calls.proposals import Proposal, propose, size_problem
 from agentdash.calls.revisions import add_revision
 from agentdash.calls.transitions import move, record, refuse
 from agentdash.refusals import Conflict, Invalid, NotAllowed, NotFound, TooLarge
@@ -181,6 +181,8 @@ def _visible_call(call_id: UUID, actor: User) -> Call:
 
 def _propose_change(call: Call, arguments: dict[str, Any], digest: str) -> Proposal:
     _ensure_current(call, digest)
+    if problem := size_problem(arguments):
+        raise Invalid(problem)
     proposal = propose(call.agent, call.tool, arguments, requester=call.requester_name)
     if proposal.problem:
         raise Invalid(proposal.problem)

@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 
 from agentdash.audit.changes import Change, change
 from agentdash.calls.models import Call, CallQuerySet
+from agentdash.postgres.rows import load
 from agentdash.refusals import NotFound
 
 # Advisory locks. Whoever starts a call holds BRAKES shared, so a pause or a new configuration,
@@ -49,12 +50,7 @@ def locked_call(call_id: UUID, among: CallQuerySet) -> Iterator[tuple[Change, Ca
 
 def open_calls(run_id: UUID) -> list[Call]:
     """The run's unfinished calls, in reply order. They all belong to its last step."""
-    return list(
-        Call.objects.raw(
-            "SELECT * FROM calls_call WHERE run_id = %s AND ended_at IS NULL ORDER BY position",
-            [run_id],
-        )
-    )
+    return load(Call, "WHERE run_id = %s AND ended_at IS NULL ORDER BY position", [run_id])
 
 
 def hold(lock: int) -> None:

@@ -1,5 +1,6 @@
 """Look at a call outside any transaction: find its tool, validate it, preview it."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -45,7 +46,8 @@ def propose(
     try:
         proposal = replace(proposal, tool=_find_tool(agent, name, fresh))
         assert proposal.tool is not None
-        _check_size(proposal)
+        if problem := size_problem(proposal.arguments):
+            raise InvalidArguments(problem)
         proposal = replace(proposal, arguments=proposal.tool.validate(proposal.arguments))
         return replace(proposal, preview=_preview(proposal, requester))
     except InvalidArguments as error:
@@ -53,6 +55,22 @@ def propose(
     except Exception as error:
         problem = reports.CANNOT_PREPARE.format(why=describe(error))
         return replace(proposal, problem=problem, refusal=CallState.FAILED)
+
+
+def size_problem(arguments: dict[str, Any]) -> str:
+    """Why these JSON values are too much to look at, or "". It costs far less than `clean`."""
+    level: list[Any] = [arguments]
+    for _ in range(limits.ARGUMENT_DEPTH):
+        children = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [child for group in children for child in group if isinstance(child, dict | list)]
+        if not level:
+            break
+    else:
+        return reports.TOO_DEEP.format(limit=limits.ARGUMENT_DEPTH)
+    text = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"), default=str)
+    if len(text) > limits.ARGUMENT_CHARS:
+        return reports.TOO_LARGE.format(limit=limits.ARGUMENT_CHARS)
+    return ""
 
 
 def describe(error: BaseException) -> str:
@@ -70,18 +88,6 @@ def _find_tool(agent_name: str, name: str, fresh: bool) -> Tool:
     if tool is None:
         raise InvalidArguments(reports.NO_SUCH_TOOL.format(name=name))
     return tool
-
-
-def _check_size(proposal: Proposal) -> None:
-    if len(proposal.arguments_text) > limits.ARGUMENT_CHARS:
-        raise InvalidArguments(reports.TOO_LARGE.format(limit=limits.ARGUMENT_CHARS))
-    level: list[Any] = [proposal.arguments]
-    for _ in range(limits.ARGUMENT_DEPTH):
-        children = (item.values() if isinstance(item, dict) else item for item in level)
-        level = [child for group in children for child in group if isinstance(child, dict | list)]
-        if not level:
-            return
-    raise InvalidArguments(reports.TOO_DEEP.format(limit=limits.ARGUMENT_DEPTH))
 
 
 def _preview(proposal: Proposal, requester: str) -> dict[str, Any] | None:

@@ -31,6 +31,7 @@ from agentdash.chat.models import Conversation, Prompt, Run, RunState, Step
 from agentdash.chat.planning import Plan, Turn, agent_of, plan_next
 from agentdash.chat.reasons import Reason
 from agentdash.config import Agent
+from agentdash.postgres.rows import load
 from tools_app.definition import Risk
 
 logger = logging.getLogger(__name__)
@@ -82,13 +83,13 @@ class Driver:
     def ask_model(self) -> None:
         run, agent = self.run, agent_of(self.run)
         if self.history is None:
-            conversations = Conversation.objects.select_related("prompt")
-            self.history = History(conversations.get(pk=run.conversation_id))
+            self.history = History(*load(Conversation, "WHERE id = %s", [run.conversation_id]))
         history, conversation = self.history, self.history.conversation
         history.catch_up(run.number)
+        frozen = conversation.prompt
         release_connection()
 
-        prompt = conversation.prompt or freeze_prompt(agent)
+        prompt = frozen or freeze_prompt(agent)
         max_tokens = run.max_tokens or agent.max_tokens
         draft = live.Draft(conversation.pk, run.pk, run.last_step + 1)
         try:

@@ -14,14 +14,15 @@ from agentdash.calls.models import Call, CallState
 from agentdash.chat import broker
 from agentdash.chat.models import Conversation, Run, RunState, Spend
 from agentdash.chat.reasons import Reason
+from agentdash.postgres.rows import load
 
 WAKE_AGAIN_AFTER = timedelta(seconds=3)
 
 
 def lock_run(run_id: UUID) -> Run:
     """Lock the run, and hold off pauses and new configurations, until the transaction ends."""
-    query = "SELECT *, pg_advisory_xact_lock_shared(%s) FROM chat_run WHERE id = %s FOR UPDATE"
-    for run in Run.objects.raw(query, [locks.BRAKES, run_id]):
+    clause = ", pg_advisory_xact_lock_shared(%s) WHERE id = %s FOR UPDATE"
+    for run in load(Run, clause, [locks.BRAKES, run_id]):
         return run
     raise Run.DoesNotExist
 

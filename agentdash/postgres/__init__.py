@@ -1,1 +1,1 @@
-"""Django's Postgres backend, with a pool that outlives a restart of the server."""
+"""Django's Postgres backend, with a pool that outlives a restart of the server, and plain reads."""

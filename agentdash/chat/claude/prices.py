@@ -1,9 +1,13 @@
 """Count and price the tokens of a reply."""
 
+from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import genai_prices
+from django.utils import timezone
+from genai_prices.types import ModelInfo, calc_unit_price
 
 from agentdash import config
 from agentdash.chat.claude.choice import DEMO
@@ -49,25 +53,39 @@ def _price(
 ) -> Decimal | None:
     if model == DEMO or not (fresh or output or read or written):
         return Decimal(0)
-    current = config.current()
-    if price := current.prices.get(model):
-        return (
-            fresh * price.input
-            + output * price.output
-            + read * price.cache_read
-            + (written - written_1h) * price.cache_write_5m
-            + written_1h * price.cache_write_1h
-        ) / 1_000_000
-    usage = genai_prices.Usage(
-        input_tokens=fresh + read + written,
-        output_tokens=output,
-        cache_read_tokens=read or None,
-        cache_write_tokens=written or None,
-        cache_write_1h_tokens=written_1h or None,
+    rates = _rates(model)
+    if rates is None:
+        return None
+    counts = (fresh, output, read, written - written_1h, written_1h)
+    prompt_tokens = fresh + read + written  # A long prompt may be in a dearer tier.
+    return sum(
+        (
+            calc_unit_price(rate, count, prompt_tokens, 1_000_000)
+            for rate, count in zip(rates, counts, strict=True)
+        ),
+        Decimal(0),
     )
-    for price_list in dict.fromkeys([PRICE_LISTS.get(current.provider, "anthropic"), "anthropic"]):
-        try:
-            return genai_prices.calc_price(usage, model, provider_id=price_list).total_price
-        except LookupError:
-            continue
+
+
+def _rates(model: str) -> tuple[Any, ...] | None:
+    """Dollars per million tokens: input, output, cache read, and cache write for 5m and 1h."""
+    current = config.current()
+    if own := current.prices.get(model):
+        return own.input, own.output, own.cache_read, own.cache_write_5m, own.cache_write_1h
+    if listing := _listing(model, current.provider):
+        listed = listing.get_prices(timezone.now())
+        read = listed.cache_read_mtok or listed.input_mtok
+        write = listed.cache_write_mtok or listed.input_mtok
+        write_1h = listed.cache_write_1h_mtok or write
+        return listed.input_mtok, listed.output_mtok, read, write, write_1h
+    return None
+
+
+@lru_cache(maxsize=100)
+def _listing(model: str, provider: str) -> ModelInfo | None:
+    for price_list in (PRICE_LISTS.get(provider, "anthropic"), "anthropic"):
+        with suppress(LookupError):
+            return genai_prices.calc_price(
+                genai_prices.Usage(), model, provider_id=price_list
+            ).model
     return None

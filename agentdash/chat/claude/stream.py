@@ -7,6 +7,7 @@ from typing import Any, cast
 from anthropic import NOT_GIVEN, AsyncStream, BaseModel
 from anthropic.lib.streaming import BetaAsyncMessageStream
 from anthropic.types import beta
+from pydantic import ValidationError
 
 from agentdash.chat.claude.reply import Fault, Reply
 from agentdash.chat.reasons import Reason
@@ -79,7 +80,7 @@ class JoinedDeltas:
                 if delta["type"] == "text_delta":
                     self.on_text(clean_text(pieces[-1]))
             else:
-                yield EVENTS[kind].construct(**clean(event))
+                yield _typed(clean(event))
                 self.started |= kind == "message_start"
                 self.stopped |= kind == "message_stop"
 
@@ -87,8 +88,7 @@ class JoinedDeltas:
         text = "".join(pieces)
         text = self.whole_input(text) if kind == "input_json_delta" else clean_text(text)
         delta = {"type": kind, GROWING[kind]: text}
-        event = EVENTS["content_block_delta"]
-        return event.construct(type="content_block_delta", index=index, delta=delta)
+        return _typed({"type": "content_block_delta", "index": index, "delta": delta})
 
     def whole_input(self, text: str) -> str:
         try:
@@ -97,3 +97,11 @@ class JoinedDeltas:
             value = None
         self.inputs_whole &= isinstance(value, dict)
         return to_json(value) if isinstance(value, dict) else ""
+
+
+def _typed(event: dict[str, Any]) -> BaseModel:
+    """Validating is several times cheaper, but only `construct` takes what is newer than the SDK."""
+    try:
+        return EVENTS[event["type"]].model_validate(event)
+    except ValidationError:
+        return EVENTS[event["type"]].construct(**event)

@@ -1,0 +1,26 @@
+"""Load model instances with plain SQL, where building a queryset costs more than running it."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, connection
+from django.db.models import JSONField, Model
+
+Row = TypeVar("Row", bound=Model)
+
+
+def load(model: type[Row], clause: str, params: Sequence[Any]) -> list[Row]:
+    """The rows of `SELECT <every column> FROM <table> <clause>`."""
+    select, names = _select(model)
+    with connection.cursor() as cursor:
+        cursor.execute(f"{select} {clause}", params)
+        return [model.from_db(DEFAULT_DB_ALIAS, names, row) for row in cursor.fetchall()]
+
+
+@cache
+def _select(model: type[Model]) -> tuple[str, list[str]]:
+    fields, table = model._meta.concrete_fields, model._meta.db_table
+    assert not any(isinstance(field, JSONField) for field in fields), "It would stay text."
+    columns = ", ".join(f'{table}."{field.column}"' for field in fields)
+    return f"SELECT {columns} FROM {table}", [field.attname for field in fields]
