@@ -6,7 +6,14 @@ from datetime import UTC, datetime
 
 import orjson
 
-IDS = ("run", "call", "conversation", "tool", "user", "status_code")
+IDS = ("run", "call", "conversation", "tool", "state", "reason", "user", "status_code")
+
+# A line for each event of the audit log. It is silent in commands, which a person is reading.
+events = logging.getLogger("agentdash.events")
+
+
+def show_events() -> None:
+    events.setLevel(logging.NOTSET)
 
 
 class JsonFormatter(logging.Formatter):
@@ -23,7 +30,7 @@ class JsonFormatter(logging.Formatter):
             "logger": record.name,
             "message": record.getMessage().encode(errors="replace").decode(),
         }
-        line |= {name: getattr(record, name) for name in IDS if hasattr(record, name)}
+        line |= {name: getattr(record, name) for name in IDS if getattr(record, name, None)}
         if record.exc_info and (error := record.exc_info[1]):
             line["error"] = repr(error) if self.exception_messages else type(error).__name__
             line["traceback"] = [

@@ -275,6 +275,7 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": "ERROR" if _level == "error" else "WARNING"},
     "loggers": {
         "agentdash": {"level": _level.upper()},
+        "agentdash.events": {"level": "WARNING"},
         "django": {"handlers": [], "level": "ERROR"},
     },
 }

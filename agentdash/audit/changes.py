@@ -1,10 +1,11 @@
 """A change: one transaction in which state and the events that describe it commit together."""
 
+import logging
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol
 from uuid import UUID
 
@@ -12,10 +13,14 @@ import orjson
 from django.db import transaction
 from django.utils import timezone
 
+from agentdash import logs
 from agentdash.audit.catalogue import EventType
 from agentdash.audit.models import Content, Event
 from agentdash.audit.writes import Writes
 from tools_app.values import clean_text
+
+# Every run has several of these, and the events that follow them say more.
+ROUTINE = {EventType.STEP_ENDED, EventType.CALL_REQUESTED, EventType.CALL_STARTED}
 
 
 class Actor(Protocol):
@@ -91,6 +96,11 @@ class Change(Writes):
                 body=text.decode(),
             )
         )
+        level = logging.DEBUG if type in ROUTINE else logging.INFO
+        if logs.events.isEnabledFor(level):
+            ids = {name: (data or {}).get(name) for name in ("tool", "state", "reason")}
+            ids |= {"run": run, "call": call, "user": actor and actor.pk}
+            self.after_commit(partial(logs.events.log, level, type, extra=ids))
 
     def after_commit(self, action: Callable[[], object]) -> None:
         """Run `action` once this change is durable. Its failure is logged and undoes nothing."""

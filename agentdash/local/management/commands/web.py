@@ -7,7 +7,7 @@ import uvicorn
 from django.conf import settings
 from django.core.management.base import CommandParser
 
-from agentdash import environment, home
+from agentdash import environment, home, logs
 from agentdash.cli import COMMANDS
 from agentdash.local import deployment, ports, services
 from agentdash.local.management.base import PartCommand
@@ -29,6 +29,7 @@ class Command(PartCommand):
     def handle(self, *, host: str, port: int, under_up: bool, **options: Any) -> None:
         if not under_up:
             deployment.require_config_file("web")
+            logs.show_events()
         with ports.listen(host, port) as listener, services.in_use():
             deployment.ensure_ready()
             port = listener.getsockname()[1]

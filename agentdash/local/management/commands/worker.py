@@ -3,6 +3,7 @@ import os
 import warnings
 from typing import Any
 
+from agentdash import logs
 from agentdash.cli import COMMANDS
 from agentdash.local import deployment, services
 from agentdash.local.management.base import PartCommand
@@ -16,6 +17,7 @@ class Command(PartCommand):
 
         if not under_up:
             deployment.require_config_file("worker")
+            logs.show_events()
         # Celery's advice to root names an option that this command does not have.
         warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
         with services.in_use():
