@@ -119,7 +119,7 @@ def _read_keys(backup: Archive) -> dict[Path, str]:
     texts = {path: backup.read_key(path.name) for path in (secret.secret_path(), keys.key_path())}
     if environment.text(secret.VARIABLE) and texts[secret.secret_path()] != settings.SECRET_KEY:
         raise Refusal(
-            f"{secret.VARIABLE} is not this backup's secret key. Unset it, and the backup's is used."
+            f"{secret.VARIABLE} is not this backup's secret key. Unset it to use the backup's."
         )
     home.subdirectory("keys")
     return texts

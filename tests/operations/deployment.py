@@ -1,6 +1,7 @@
 """Two web processes and two workers behind nginx, and clients that keep them busy."""
 
 import secrets
+import signal
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -61,6 +62,7 @@ def deploy():
         "AGENTDASH_LOG_LEVEL": "",
         "AGENTDASH_METRICS_TOKEN": METRICS_TOKEN,
         "PAY_TOKEN": PAY_TOKEN,
+        "DJANGO_ALLOW_ASYNC_UNSAFE": "",
     }
     with serve_model("--delta-ms", "10") as model, Stack(env) as stack:
         config = CONFIG.replace("LEDGER", f"{model.url}/ledger")
@@ -81,6 +83,31 @@ def ask(stack, *replies, text="Go."):
     """A run that has ended or waits for someone."""
     response = stack.api("olga").post("runs?wait=30", json={"text": script(*replies, text=text)})
     return response.raise_for_status().json()
+
+
+def settled(stack, run):
+    return stack.api("olga").get(f"runs/{run['id']}?wait=30").json()
+
+
+@contextmanager
+def paused(stack):
+    """A pause that lifts without waking the runs that it held, so that they keep waiting."""
+    stack.sql("INSERT INTO calls_pause VALUES (DEFAULT, 'everything', '', '', now())")
+    try:
+        yield
+    finally:
+        stack.sql("DELETE FROM calls_pause")
+
+
+@contextmanager
+def frozen(parts):
+    for part in parts:
+        part.signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for part in parts:
+            part.signal(signal.SIGCONT)
 
 
 def approval(call):

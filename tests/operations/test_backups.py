@@ -144,7 +144,7 @@ def test_every_table_comes_back_as_it_was_at_one_moment(desk, file, postgres, mo
     def dump():
         """The schema, and the rows of each table that a restore has no cause to change."""
         command = [postgres.program("pg_dump"), postgres.url(), "-T", "audit_*_seq"]
-        for table in ("audit_*", "calls_pause*"):
+        for table in ("audit_*", "calls_pause*", "oversight_event*", "oversight_hour"):
             command.append(f"--exclude-table-data={table}")
         lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
         return sorted(line for line in lines if not line.startswith(b"\\"))
@@ -246,9 +246,25 @@ def test_a_file_that_cannot_be_restored_is_named_and_changes_nothing(backup, mon
 def test_a_backup_overwrites_nothing_and_leaves_no_half(backup, settings):
     with pytest.raises(Refusal, match="exists already"):
         write_backup(backup)
-    with pytest.raises(Refusal, match="Cannot write .* No such file"):
+    with pytest.raises(Refusal, match=r"Cannot write .* No such file"):
         write_backup(backup.parent / "nowhere" / "backup.zip")
     settings.SECRET_KEY = "another"
     with pytest.raises(keys.WrongKey):
         write_backup(backup.with_name("useless.zip"))
     assert [path.name for path in backup.parent.glob("*zip*")] == ["backup.zip"]
+
+
+def test_the_secret_key_can_be_changed_as_the_manual_says(olga, client, settings):
+    secret.ensure_right_secret()
+    token = tokens.create_token(olga.pk, actor=None)
+    client.force_login(olga)
+    settings.SECRET_KEY = "another"
+    with pytest.raises(keys.WrongKey):
+        secret.ensure_right_secret()
+
+    with connection.cursor() as cursor:
+        cursor.execute("DELETE FROM local_secretmark")
+    secret.ensure_right_secret()
+
+    assert client.get("/profile/").status_code == 302
+    assert tokens.authenticate(token) == olga

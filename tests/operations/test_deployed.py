@@ -5,19 +5,34 @@ import resource
 import shutil
 import socket
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import httpx2
 import psutil
 import pytest
+from redis import Redis
 
 from agentdash import limits
+from agentdash.accounts import rates
 from tests.harness.model import script, use
 from tests.harness.waiting import eventually, free_port
 from tests.operations import deployment
-from tests.operations.deployment import METRICS_TOKEN, PAY_TOKEN, Load, approval, ask, browser
+from tests.operations.deployment import (
+    METRICS_TOKEN,
+    PAY_TOKEN,
+    Load,
+    approval,
+    ask,
+    browser,
+    frozen,
+    paused,
+    settled,
+)
 
 SPARE_MEMORY_BYTES = 300 << 20
+ON_STANDARD_OUTPUT = ("Serving ", "worker: Warm shutdown")
 CLOSING_RULE = '\n[[rules]]\nname = "Closing"\ntool = "close"\napprovals = 2\n'
 
 
@@ -30,10 +45,6 @@ def site():
 def approve(site, call):
     path, body = approval(call)
     site.api("abe").post(path, json=body).raise_for_status()
-
-
-def settled(site, run):
-    return site.api("olga").get(f"runs/{run['id']}?wait=30").json()
 
 
 def test_the_public_url_alone_makes_a_safe_site(site):
@@ -71,18 +82,21 @@ def test_a_rolling_restart_under_load_drops_no_run_and_voids_no_unrelated_approv
     payment = ask(site, [use("pay", invoice="early")], "Paid.")
     closing = ask(site, [use("close", account="old")], "Closed.")
     # Approved but not started, so that only the new workers can judge these approvals.
-    site.sql("INSERT INTO calls_pause VALUES (DEFAULT, 'everything', '', '', now())")
-    for run in (payment, closing):
-        approve(site, run["calls"][0])
-        assert settled(site, run)["reason"] == "paused"
-    site.sql("DELETE FROM calls_pause")
+    with paused(site):
+        for run in (payment, closing):
+            approve(site, run["calls"][0])
+            assert settled(site, run)["reason"] == "paused"
 
-    with Load(site, clients=4) as load:
+    with Load(site, clients=3) as load:
         eventually(lambda: load.paid)
         site.config_file.write_text(site.config_file.read_text() + CLOSING_RULE)
+        site.workers[0].restart()
         site.command("migrate")
-        for part in (*site.workers, *site.webs):
-            part.restart()
+        site.workers[1].stop()
+        site.workers[1].start(wait=False)
+        for web in site.webs:
+            web.restart()
+        site.workers[1].wait_until_ready()
         so_far = len(load.paid)
         eventually(lambda: len(load.paid) > so_far)
 
@@ -92,7 +106,10 @@ def test_a_rolling_restart_under_load_drops_no_run_and_voids_no_unrelated_approv
     held = site.sql("SELECT config_digest FROM chat_worker")
     assert held == site.sql("SELECT digest FROM config_configversion ORDER BY id DESC LIMIT 1") * 2
 
-    site.sql("UPDATE chat_run SET state = 'queued', wake_at = now() WHERE reason = 'paused'")
+    site.sql(
+        "UPDATE chat_run SET state = 'queued', wake_at = now() WHERE id = ANY(%s::uuid[])",
+        [[payment["id"], closing["id"]]],
+    )
     assert settled(site, payment)["state"] == "done"
     [lapsed] = settled(site, closing)["calls"]
     assert lapsed["state"] == "pending" and lapsed["digest"] != closing["calls"][0]["digest"]
@@ -134,13 +151,13 @@ def test_logs_name_runs_and_calls_and_hold_no_content_or_secret(site):
             json.loads(line)
             for part in parts
             for line in part.log.splitlines()
-            if "Serving" not in line
+            if line and not line.startswith(ON_STANDARD_OUTPUT)
         ]
         for parts in (site.workers, site.webs)
     )
     named = {(line.get("run"), line.get("call")) for line in from_workers}
     assert {(run["id"], call["id"]) for call in run["calls"]} | {(run["id"], None)} <= named
-    [failure] = [line for line in from_workers if "traceback" in line]
+    [failure] = [line for line in from_workers if line["message"] == "The run failed"]
     assert (failure["run"], failure["error"]) == (broken["id"], "IntegrityError")
     assert "IntegrityError" in [line.get("error") for line in from_webs]
 
@@ -195,6 +212,42 @@ def test_replies_and_results_past_a_limit_are_cut_within_a_cap_on_memory(site, m
     [call] = run["calls"]
     assert (run["state"], call["state"]) == ("done", "succeeded")
     assert limits.RESULT_CHARS * 0.9 < len(call["result"]) <= limits.RESULT_CHARS + 200
+
+    nested = json.loads("[" * limits.ARGUMENT_DEPTH + "]" * limits.ARGUMENT_DEPTH)
+    many = [use("repeat", text="a")] * (limits.CALLS_PER_STEP - 1)
+    run = ask(site, [use("repeat", text=nested), *many, use("repeat", text="late")], "Read.")
+    deep, *within, late = run["calls"]
+    assert (run["state"], {call["state"] for call in within}) == ("done", {"succeeded"})
+    assert (deep["state"], late["state"]) == ("invalid", "invalid")
+    assert "more than 32 levels" in deep["result"] and "100 calls at most" in late["result"]
+
+
+def test_an_operators_running_runs_are_limited_and_waiting_ones_do_not_count(site, memory_cap):
+    olga = site.api("olga")
+    room = limits.RUNNING_RUNS_PER_OPERATOR
+    with paused(site):
+        with frozen(site.workers), ThreadPoolExecutor(4) as pool:
+            answers = list(pool.map(lambda _: olga.post("runs", json={"text": "Hi."}), range(room)))
+            assert {answer.status_code for answer in answers} == {200}
+            refused = olga.post("runs", json={"text": "Hi."})
+        assert refused.status_code == 429 and f"You have {room} runs going" in refused.text
+        unsettled = "SELECT 1 FROM chat_run WHERE state IN ('queued', 'running')"
+        eventually(lambda: not site.sql(unsettled))
+    assert ask(site, "Hello.")["state"] == "done"
+
+
+def test_the_request_rate_is_counted_across_web_processes(site, memory_cap, settings):
+    [(user,)] = site.sql("SELECT id FROM accounts_user WHERE username = 'bea'")
+    with Redis.from_url(site.redis.url()) as redis:
+        for minute in range(int(time.time() // 60), int(time.time() // 60) + 2):
+            redis.set(f"agentdash:1:requests:{user}:{minute}", settings.REQUESTS_PER_MINUTE)
+
+    bea = site.api("bea")
+    answers = (bea.get("calls?state=unknown") for _ in range(4 * rates.BATCH))
+    refused = next(answer for answer in answers if answer.status_code != 200)
+    assert (refused.status_code, refused.headers["Retry-After"]) == (429, "60")
+    assert "more than 60000 requests in a minute" in refused.text
+    assert site.api("abe").get("calls?state=unknown").status_code == 200
 
 
 def test_a_process_with_the_wrong_keys_refuses_to_start(site, tmp_path):

@@ -27,7 +27,7 @@ def find_problems() -> list[Problem]:
 
 
 def redis_problems() -> list[Problem]:
-    """It tries a write, because a Redis that is full or a replica answers pings and queues nothing."""
+    """It tries a write: a Redis that is full or a replica answers pings and queues nothing."""
     try:
         _redis(settings.REDIS_URL).set("agentdash:ready", "", ex=10)
     except RedisError:

@@ -1,0 +1,20 @@
+import re
+from pathlib import Path
+
+from agentdash import limits
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+def test_the_table_of_limits_is_the_codes(settings):
+    manual = (REPOSITORY / "docs" / "limits.md").read_text()
+    rows = re.findall(r"\| ([\d,]+) \|.*\| `(\w+)` \|$", manual, re.MULTILINE)
+    actual = {name: value for name, value in vars(limits).items() if name.isupper()}
+    actual["AGENTDASH_REQUESTS_PER_MINUTE"] = settings.REQUESTS_PER_MINUTE
+    assert {name: int(value.replace(",", "")) for value, name in rows} == actual
+
+
+def test_nginx_refuses_the_same_size_in_the_same_words():
+    site = (REPOSITORY / "deploy" / "nginx.conf").read_text()
+    assert f"client_max_body_size {limits.REQUEST_BYTES};" in site
+    assert f'"A request can have {limits.REQUEST_BYTES:,} bytes."' in site
