@@ -100,7 +100,7 @@ class JoinedDeltas:
 
 
 def _typed(event: dict[str, Any]) -> BaseModel:
-    """Validating is several times cheaper, but only `construct` takes what is newer than the SDK."""
+    """Validating is much cheaper, but only `construct` takes what is newer than the SDK."""
     try:
         return EVENTS[event["type"]].model_validate(event)
     except ValidationError:
