@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import connection
 
@@ -43,6 +43,13 @@ WHERE value ~ '^-?[0-9]+(\.[0-9]+)?$' AND length(value) < 1000 GROUP BY key
 """
 
 
+class Gate(NamedTuple):
+    """All that the rules need to know of a tool."""
+
+    risk: Risk
+    confirm: str | None
+
+
 def requirements_for(
     tx: Change,
     call: Call,
@@ -60,7 +67,7 @@ def requirements_for(
 
 def apply_rules(
     rules: Iterable[Rule],
-    tool: Tool,
+    tool: Tool | Gate,
     variables: Mapping[str, Any],
     window_of: Callable[[Rule], dict[str, Any]],
 ) -> Requirements:

@@ -81,7 +81,7 @@ def _people(topic: str, entry: Entry, call: Call) -> list[User]:
     users = User.objects.usable()
     requesters = list(users.holding(Role.OPERATOR).filter(pk__in=call.requester_ids))
     if topic == Topic.LACKS_APPROVERS:
-        return list(users.holding(Role.ADMIN))
+        return [*requesters, *users.holding(Role.ADMIN)]
     if topic == Topic.CONTRADICTED:
         return [*requesters, *rights.possible_approvers(call), *users.holding(Role.ADMIN)]
     if entry.data.get("to") == CallState.UNKNOWN:

@@ -21,7 +21,7 @@ from django.utils import timezone, translation
 from django.utils.crypto import salted_hmac
 
 from agentdash import config
-from agentdash.accounts.models import User
+from agentdash.accounts.models import Role, User
 from agentdash.calls.models import Call
 from agentdash.calls.proposals import release_connection
 from agentdash.notify import messages
@@ -63,10 +63,15 @@ class Email(Channel):
         user = User.objects.usable().filter(pk=delivery.user_id or 0).exclude(email="").first()
         if user is None or messages.is_outdated(delivery.payload):
             return False
+        may_open = (
+            Call.objects.visible_to(user).filter(pk=delivery.payload["data"]["call"]).exists()
+        )
+        if not (may_open or user.has_role(Role.ADMIN)):
+            return False
         release_connection()
         language = user.language or settings.LANGUAGE_CODE
         with translation.override(language), timezone.override(user.time_zone):
-            subject, body = messages.compose(delivery.payload)
+            subject, body = messages.compose(delivery.payload, for_admin=not may_open)
         # Django would otherwise look up this machine's name, which can take seconds.
         message_id = make_msgid(domain=urlsplit(settings.PUBLIC_URL).hostname)
         headers = {"Message-ID": message_id, "Auto-Submitted": "auto-generated"}

@@ -53,16 +53,20 @@ def is_outdated(payload: Payload) -> bool:
     return not same.exists()
 
 
-def compose(payload: Payload) -> tuple[str, str]:
-    """A subject and a body, in the active language and time zone."""
+def compose(payload: Payload, *, for_admin: bool = False) -> tuple[str, str]:
+    """A subject and a body, in the active language and time zone.
+
+    Someone who is told only as an admin may not open the call, and is sent to the status page.
+    """
     data = payload["data"]
+    url = f"{settings.PUBLIC_URL}/status/" if for_admin else data["url"]
     names = {**data, "state": CallState(data["state"]).label}
     subject, sentence = _wording(payload["type"], data)
     lines = [sentence % names]
     if data["expires_at"]:
         expiry = timezone.localtime(datetime.fromisoformat(data["expires_at"]))
         lines.append(_("It expires at %(time)s.") % {"time": f"{expiry:%Y-%m-%d %H:%M %Z}"})
-    return " ".join((subject % names).split()), f"{' '.join(lines)}\n\n{data['url']}\n"
+    return " ".join((subject % names).split()), f"{' '.join(lines)}\n\n{url}\n"
 
 
 def _wording(topic: str, data: dict[str, Any]) -> tuple[str, str]:
@@ -74,7 +78,8 @@ def _wording(topic: str, data: dict[str, Any]) -> tuple[str, str]:
     if topic == Topic.LACKS_APPROVERS:
         return _("Too few approvers for %(tool)s"), _(
             "%(requester)s asked for a call that too few people can approve. "
-            "Give more people the approver role, or the group that its rules name."
+            "It expires unless an admin gives more people the approver role, "
+            "or the group that it needs."
         )
     if topic == Topic.SUGGESTED:
         return _("A change is suggested for %(tool)s"), _(

@@ -2,6 +2,7 @@ import re
 from datetime import timedelta
 
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 from django.utils import timezone
 from playwright.sync_api import expect
 
@@ -9,7 +10,9 @@ from agentdash.calls import actions, execution
 from agentdash.calls.models import Call, Decision
 from tests.harness import bank
 from tests.harness.model import use
+from tests.notify.receivers import deliver, mail_server
 
+PHONE = {"width": 320, "height": 640}
 TWO_PEOPLE = """
 [[rules]]
 name = "Large refunds"
@@ -124,6 +127,31 @@ def test_a_lapsed_approval_asks_again_and_shows_the_difference(desk, open_card, 
     desk.work(run)
     assert desk.books.effects == []
     assert "Refunded meanwhile" in desk.results_sent()[0]["content"]
+
+
+def test_a_link_in_an_email_leads_through_sign_in_to_a_decision_on_a_phone(
+    desk, site, visit, settings, abe
+):
+    abe.set_password("correct horse battery")
+    abe.save()
+    with mail_server(settings) as mailbox:
+        run, _call = ask_refund(desk, order="A-17\u202e" + "7" * 90)
+        deliver()
+    link = mailbox.messages[0].get_content().split()[-1]
+
+    page = visit(site, None, link, viewport=PHONE, is_mobile=True, has_touch=True)
+    page.locator("[name=login]").fill("abe")
+    page.locator("[name=password]").fill("correct horse battery")
+    button(page, "Sign in").tap()
+
+    expect(page.locator(".approval__arguments mark")).to_have_text("U+202E")
+    assert not Decision.objects.exists()
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    assert Axe().run(page).response["violations"] == []
+    assert button(page, "Approve and run").bounding_box()["height"] >= 44
+    button(page, "Approve and run").tap()
+    expect(page.get_by_text("abe approved")).to_be_visible()
+    assert desk.states(desk.work(run)) == ["succeeded"]
 
 
 def test_f11_a_requester_edits_and_confirms_and_a_large_integer_stays_exact(

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 from django.utils.safestring import SafeString
@@ -92,8 +93,8 @@ def _lines(sign: str, start: int, marked: list[str]) -> Iterator[Line]:
 
 def _mark_changed_words(before: str, after: str) -> tuple[str, str]:
     old, new = re.split("( )", before), re.split("( )", after)
-    start = len(commonprefix([old, new]))
-    same_end = len(commonprefix([old[start:][::-1], new[start:][::-1]]))
+    start = sum(takewhile(bool, map(eq, old, new)))
+    same_end = sum(takewhile(bool, map(eq, reversed(old[start:]), reversed(new[start:]))))
 
     def mark(words: list[str], tag: str) -> str:
         end = len(words) - same_end

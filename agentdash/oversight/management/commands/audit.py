@@ -23,7 +23,7 @@ from agentdash.evidence.bundles import Findings, verify_bundle
 from agentdash.evidence.checkpoints import Checkpoint
 from agentdash.evidence.faults import Fault
 from agentdash.evidence.notes import PublicKey
-from agentdash.oversight import indexing
+from agentdash.oversight import indexing, tuning
 from agentdash.oversight.bundles import export_bundle
 from agentdash.oversight.verification import Report, verify_database
 
@@ -94,6 +94,7 @@ class Command(BaseCommand):
 
     def _reindex(self, **options: Any) -> str:
         indexing.rebuild()
+        tuning.rebuild()
         return "The search entries and totals were made again."
 
     def _prove(self, number: int, **options: Any) -> str:

@@ -1,0 +1,106 @@
+import io
+from datetime import timedelta
+
+import pytest
+from django.core.management import CommandError, call_command
+from django.db.models import F
+
+from agentdash.audit.models import Event
+from agentdash.calls.models import Call, Revision
+from tests.harness.desk import BANK
+from tests.harness.desk import desk as desk
+from tests.harness.model import use
+
+RULES = """
+[[rules]]
+name = "Large"
+tool = "refund"
+when = "args.amount > 1000"
+approvals = 2
+
+[[rules]]
+name = "Split"
+tool = "refund"
+when = "window.sum.amount > 1500"
+window_seconds = 3600
+window_by = "order"
+deny = "Too much on one order."
+"""
+
+
+@pytest.fixture
+def replay(tmp_path):
+    def replay(text, *options):
+        draft, output = tmp_path / "draft.toml", io.StringIO()
+        draft.write_text(text)
+        call_command("rules", "replay", str(draft), *options, stdout=output)
+        return [" ".join(line.split()) for line in output.getvalue().splitlines()]
+
+    return replay
+
+
+@pytest.fixture
+def history(desk, abe):
+    """On order A: 900 that ran two days ago, 900 rejected, 600 run, 800 waiting, 200 denied."""
+
+    def refund(order, amount, approve=None):
+        run = desk.ask([use("refund", order=order, amount=amount)], "Done.")
+        if approve is not None:
+            desk.decide(desk.calls(run)[0], abe, approve)
+            desk.work(run)
+        return desk.calls(run)[0]
+
+    desk.configure(RULES)
+    refund("A", 900, approve=True)
+    earlier = {
+        name: F(name) - timedelta(days=2) for name in ("created_at", "counted_at", "ended_at")
+    }
+    Call.objects.update(**earlier)
+    Revision.objects.update(created_at=earlier["created_at"])
+    calls = [refund("A", 900, False), refund("A", 600, True), refund("A", -800), refund("A", 200)]
+    calls.append(refund("B", 1200))
+    desk.ask([use("stock", sku="X"), use("refund", order=5)], "Done.")
+    assert [call.state for call in calls[2:]] == ["pending", "denied", "pending"]
+    return calls
+
+
+def test_an_unchanged_file_shows_no_change_and_agrees_with_what_happened(history, replay):
+    events = Event.objects.count()
+    saved_otherwise = "\ufeff# Saved on Windows\r\n" + (BANK + RULES).replace("\n", "\r\n")
+
+    assert replay(BANK + RULES) == ["No change over 7 past calls."]
+    assert replay(saved_otherwise, "--recorded") == ["No change over 7 past calls."]
+    assert replay(BANK + RULES, "--recorded", "--days", "1") == ["No change over 6 past calls."]
+    assert Event.objects.count() == events
+
+
+def test_a_draft_lists_each_call_that_it_would_have_treated_otherwise(history, replay):
+    _rejected, _ran, waiting, denied, large = history
+
+    lines = replay(BANK + RULES.replace("1500", "1300").replace("1000", "5000"))
+    assert [line.split(" ", 2)[2] for line in lines[:3]] == [
+        f"{waiting.pk} pending refund: 1 approver -> denied (Split)",
+        # With the 800 denied, there is room for the 200.
+        f"{denied.pk} denied refund: denied (Split) -> 1 approver",
+        f"{large.pk} pending refund: 2 approvers (Large) -> 1 approver",
+    ]
+    assert lines[4:] == [
+        "1 stricter refund: 1 approver -> denied (Split)",
+        "1 looser refund: denied (Split) -> 1 approver",
+        "1 looser refund: 2 approvers (Large) -> 1 approver",
+        "3 of 7 past calls would have changed.",
+        'Rules of the draft that applied to no call: "Large".',
+    ]
+
+    other_tools = BANK.replace('"stock", ', "") + '[tools.refund]\nconfirm = "requester"\n' + RULES
+    assert replay(other_tools, "--summary") == [
+        "4 looser refund: 1 approver -> the requester confirms",
+        "1 stricter refund: 2 approvers (Large) -> the requester confirms and 2 approvers (Large)",
+        "1 stricter stock: runs at once -> not offered",
+        "6 of 7 past calls would have changed.",
+    ]
+
+
+def test_a_draft_with_a_mistake_is_refused_by_name(replay):
+    with pytest.raises(CommandError, match=r"draft.toml: rules\[1\].aprovals"):
+        replay(BANK + RULES.replace("approvals", "aprovals"))
