@@ -11,7 +11,7 @@ import pytest
 
 
 def script(*replies, text="Go."):
-    """A message that makes the model play these replies: see model_double.py."""
+    """A message that makes the model play these replies: see the package model_double."""
     return f"{text} SCRIPT {json.dumps(replies)}"
 
 
@@ -39,9 +39,9 @@ class Model:
 
 @contextmanager
 def serve_model(*flags):
-    double = Path(__file__).with_name("model_double.py")
-    command = [sys.executable, "-S", double, "--port", "0", *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    command = [sys.executable, "-S", "-m", "tests.harness.model_double", "--port", "0", *flags]
+    repository = Path(__file__).parents[2]
+    with subprocess.Popen(command, cwd=repository, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield Model(process.stdout.readline().strip())
         finally:

@@ -1,0 +1,109 @@
+"""What the real API refuses."""
+
+import hashlib
+import json
+import re
+from itertools import groupby, takewhile
+
+
+class BadRequest(Exception):
+    """Answered with HTTP 400 and counted in /stats."""
+
+
+def blocks_of(message):
+    content = message.get("content") or []
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def validate(messages):
+    if not messages:
+        raise BadRequest("messages: at least one message is required")
+    for index, message in enumerate(messages):
+        if not message.get("content"):
+            raise BadRequest(f"messages.{index}: all messages must have non-empty content")
+        for block in blocks_of(message):
+            nested = blocks_of(block) if block["type"] == "tool_result" else []
+            texts = [b["text"] for b in (block, *nested) if b["type"] == "text"]
+            beside_others = message["role"] == "assistant" and len(blocks_of(message)) > 1
+            if any(not (text if beside_others else text.strip()) for text in texts):
+                raise BadRequest(f"messages.{index}: text content blocks must be non-empty")
+            if block.get("is_error") and not nested:
+                raise BadRequest(f"messages.{index}: content cannot be empty if `is_error` is true")
+
+        if message["role"] == "assistant":
+            validate_reply(index, blocks_of(message), messages[index + 1 :])
+    if messages[0]["role"] != "user":
+        raise BadRequest("messages: the first message must use the user role")
+
+    seen, waiting = set(), []
+    # Consecutive messages of one role count as a single turn.
+    for role, turn in groupby(messages, key=lambda message: message["role"]):
+        blocks = [block for message in turn for block in blocks_of(message)]
+        check_results(waiting, blocks if role == "user" else [])
+        waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
+        for tool_id in waiting:
+            if tool_id in seen:
+                raise BadRequest(f"`tool_use` ids must be unique: {tool_id}")
+            seen.add(tool_id)
+    check_results(waiting, [])
+
+
+def validate_reply(index, blocks, later):
+    if blocks[-1]["type"] in ("thinking", "redacted_thinking"):
+        raise BadRequest(f"messages.{index}: the final block cannot be `thinking`")
+    if not any(block["type"] != "text" or block["text"].strip() for block in blocks):
+        raise BadRequest(f"messages.{index}: text content blocks must contain non-whitespace text")
+    for block in blocks:
+        if block["type"] == "tool_use" and not re.fullmatch(r"[a-zA-Z0-9_-]+", block["id"]):
+            raise BadRequest(f"messages.{index}: `tool_use.id` must match the pattern")
+        if block["type"] == "tool_use" and not isinstance(block["input"], dict):
+            raise BadRequest(f"messages.{index}: `tool_use.input` must be an object")
+    paused = blocks[-1]["type"] == "server_tool_use"
+    if paused and later and later[0]["role"] == "user":
+        raise BadRequest(f"messages.{index}: `server_tool_use` was found without its result")
+    if not later and not paused:
+        raise BadRequest("This model does not support assistant message prefill")
+
+
+def validate_tools(tools):
+    names = [tool["name"] for tool in tools]
+    if bad := [name for name in names if not re.fullmatch(r"[a-zA-Z0-9_-]{1,128}", name)]:
+        raise BadRequest(f"tools: names must match the pattern: {bad}")
+    if len(set(names)) < len(names):
+        raise BadRequest("tools: names must be unique")
+
+
+def sign_prefix(params, count):
+    """A thinking signature over system, tools and the first `count` messages."""
+
+    def bare(blocks):
+        return [{k: v for k, v in block.items() if k != "cache_control"} for block in blocks]
+
+    system = blocks_of({"content": params.get("system")})
+    earlier = [bare(blocks_of(message)) for message in params["messages"][:count]]
+    prefix = json.dumps([bare(system), bare(params.get("tools", [])), earlier], sort_keys=True)
+    return "double:" + hashlib.sha256(prefix.encode()).hexdigest()
+
+
+def validate_thinking(params):
+    for index, message in enumerate(params["messages"]):
+        for block in blocks_of(message):
+            if block["type"] != "thinking":
+                continue
+            signature = block["signature"]
+            if signature.startswith("double:") and signature != sign_prefix(params, index):
+                raise BadRequest(f"messages.{index}: thinking is bound to a different conversation")
+
+
+def check_results(waiting, blocks):
+    """`blocks` must open with exactly one tool_result for each id in `waiting`."""
+    results = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
+    if unexpected := [tool_id for tool_id in results if tool_id not in waiting]:
+        raise BadRequest(f"unexpected `tool_use_id` found in `tool_result` blocks: {unexpected}")
+    if len(set(results)) < len(results):
+        raise BadRequest(f"each `tool_use` must have a single `tool_result`: {results}")
+    leading = {b["tool_use_id"] for b in takewhile(lambda b: b["type"] == "tool_result", blocks)}
+    if missing := [tool_id for tool_id in waiting if tool_id not in leading]:
+        raise BadRequest(
+            f"`tool_use` ids were found without `tool_result` blocks immediately after: {missing}"
+        )
