@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 CHANNEL = "agentdash:live"
 BATCH_SECONDS = 0.03
 DRAFT_SECONDS = 3600
+# No UTF-8 text has this byte. A stored draft without it lost its beginning when Redis was emptied.
+DRAFT_START = b"\xff"
 
 
 def publish(topic: str, kind: str, *, urgent: bool = False, **fields: Any) -> None:
@@ -109,9 +111,9 @@ class _Publisher:
             pipeline.delete(*finished_keys)
         for draft, stored in zip(drafts, pipeline.execute(), strict=False):
             # An APPEND answers with the length, which is short if Redis was emptied meanwhile.
-            if stored is not True and stored != draft.sent_bytes:
+            if stored is not True and stored != len(DRAFT_START) + draft.sent_bytes:
                 whole = "".join(draft.pieces[: draft.sent_pieces])
-                self.redis.set(draft.key, whole, ex=DRAFT_SECONDS)
+                self.redis.set(draft.key, DRAFT_START + whole.encode(), ex=DRAFT_SECONDS)
 
     def advance(self, draft: Draft, pipeline: Any) -> bytes:
         pieces = draft.pieces[draft.sent_pieces :]
@@ -119,7 +121,7 @@ class _Publisher:
         if offset:
             pipeline.append(draft.key, text)
         else:
-            pipeline.set(draft.key, text, ex=DRAFT_SECONDS)
+            pipeline.set(draft.key, DRAFT_START + text.encode(), ex=DRAFT_SECONDS)
         draft.sent_pieces += len(pieces)
         draft.sent_chars += len(text)
         draft.sent_bytes += len(text.encode())
