@@ -85,14 +85,15 @@ class Export:
         )
 
     def roles(self) -> Iterator[bytes]:
-        return self._tenures("roles", ROLE_COLUMNS, tenures.roles_held(self.period))
+        return self._tenures("roles", ROLE_COLUMNS, tenures.roles_held())
 
     def rules(self) -> Iterator[bytes]:
-        return self._tenures("rules", RULE_COLUMNS, tenures.rules_in_force(self.period)[0])
+        return self._tenures("rules", RULE_COLUMNS, tenures.rules_in_force()[0])
 
     def _tenures(
-        self, subject: str, columns: Sequence[str], held: list[tenures.Tenure]
+        self, subject: str, columns: Sequence[str], ever: list[tenures.Tenure]
     ) -> Iterator[bytes]:
+        held = tenures.during(ever, self.period)
         rows = (
             [*map(each.what.get, columns), *self._turn(each.began), *self._turn(each.ended)]
             for each in held

@@ -23,6 +23,7 @@ MIN_CHARS_INSIDE_WORDS = 8
 # A pattern takes long to compile, so a value beyond these is masked only as it was written.
 PATTERN_CHARS, PATTERNS = 200, 200
 
+_SPACING = re.compile(r"[\s.,-]")
 _SENSITIVE = """
 SELECT call.conversation_id::text, revision.sensitive,
     (SELECT text FROM audit_content WHERE id = revision.arguments_id)
@@ -59,6 +60,16 @@ class Mask:
         for literal in literals:
             text = text.replace(literal, MASK)
         return pattern.sub(MASK, text)
+
+    def beginning(self, text: str) -> str:
+        """The same for a title, which may have been cut in the middle of a value."""
+        masked = self.text(text)
+        kept, values = masked.removesuffix("…"), [_bare(value) for value in self.values]
+        for start in range(len(kept)):
+            tail = _bare(kept[start:])
+            if len(tail) >= MIN_CHARS and any(value.startswith(tail) for value in values):
+                return f"{kept[:start]} {MASK}".strip()
+        return masked
 
     def arguments(self, revision: Revision) -> dict[str, Any]:
         return self.values_of(revision.argument_values, revision.sensitive)
@@ -109,8 +120,12 @@ def _leaves(value: Any) -> Iterator[str]:
         yield str(value).strip()
 
 
+def _bare(value: str) -> str:
+    return _SPACING.sub("", value).lower()
+
+
 def _pattern(value: str) -> str:
-    characters = re.sub(r"[\s.,-]", "", value)
+    characters = _SPACING.sub("", value)
     if len(characters) < MIN_CHARS:
         pattern = re.escape(value)
     else:

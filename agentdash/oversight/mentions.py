@@ -16,13 +16,21 @@ from django.utils.translation import gettext as _
 
 from agentdash.accounts.models import Role, User
 from agentdash.audit.reading import fetch, snapshot
-from agentdash.oversight.erasure import MOST_CONVERSATIONS
-from agentdash.oversight.words import PHONE_DIGITS, digits_of, fold, is_phone_number
+from agentdash.oversight.words import (
+    PHONE_DIGITS,
+    digits_of,
+    fold,
+    is_phone_number,
+    readings_of,
+    terms_in,
+)
 from agentdash.refusals import Invalid, NotAllowed, TooLarge
 from tools_app.values import clean_text
 
 MOST_LINES, LINE_CHARS = 10, 100
 MIN_ASCII_CHARS = 3
+# Each becomes a field of a form, and Django takes 1,000 of those.
+MOST_FOUND = 500
 
 # Combining accents and invisible characters, as they are or escaped.
 _UNSEEN = r"(?:[\u00ad\u0300-\u036f\u200b-\u200f\u2060\ufeff]|\\+u(?:03[0-6][0-9a-f]|200[b-f]))*"
@@ -58,8 +66,14 @@ def find_mentions(identifiers: str, *, actor: User) -> tuple[list[Mention], bool
     whole = [p if p.endswith(_END) else f"{_START}{p}{_END}" for p in patterns]
     sql = _SCAN.format(is_whole=any_line, matches=any_line)
     with snapshot():
-        found = fetch(sql, [*whole, *patterns, MOST_CONVERSATIONS + 1])
-    return [Mention(*row) for row in found[:MOST_CONVERSATIONS]], len(found) > MOST_CONVERSATIONS
+        found = fetch(sql, [*whole, *patterns, MOST_FOUND + 1])
+    return [Mention(*row) for row in found[:MOST_FOUND]], len(found) > MOST_FOUND
+
+
+def names_the_person(text: str, identifiers: str) -> bool:
+    terms = terms_in(text)
+    lines = identifiers[: MOST_LINES * (LINE_CHARS + 2)].splitlines()
+    return any(reading <= terms for line in lines for reading in readings_of(line))
 
 
 def _lines(identifiers: str) -> list[str]:

@@ -20,7 +20,7 @@ ORDER BY sha256(convert_to(%s || ':' || id, 'UTF8')) LIMIT %s
 @dataclass(frozen=True)
 class Draw:
     seed: str
-    size: int
+    size: int = 25
 
     def take(self, wanted: CallFilter) -> tuple[list[str], int]:
         """The ids in the order drawn, and how many calls they were drawn from."""

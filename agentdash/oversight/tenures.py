@@ -1,19 +1,21 @@
 """Who held which role, and which rules and gates were in force, replayed from the log."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 import orjson
 from django.db.models import F
+from django.utils.translation import gettext as _
 
 from agentdash.accounts.models import Role, User
 from agentdash.audit.catalogue import EventType
 from agentdash.audit.models import Event
-from agentdash.evidence.events import Entry, parse_event
+from agentdash.evidence.events import MISSHAPEN, Entry, parse_event
 from agentdash.oversight.indexing import catch_up
 from agentdash.oversight.periods import Period
+from agentdash.refusals import Conflict
 
 STANDING = (EventType.ACCOUNT_CREATED, EventType.ACCOUNT_CHANGED, EventType.ACCOUNT_REMOVED)
 
@@ -36,19 +38,24 @@ class Tenure:
     ended: Turn | None = None
 
 
-def roles_held(period: Period) -> list[Tenure]:
+def roles_held() -> list[Tenure]:
     """Each `what` has `user`, `name`, `role` and `groups`. A deactivated account holds nothing."""
     ledger = _Ledger()
-    for turn, event in _replay(*STANDING):
+
+    def apply(turn: Turn, event: Entry) -> None:
         user, after = event.data["user"], event.data["after"]
         held = [
             {"user": user, "name": after["name"], "role": role, "groups": after["groups"]}
             for role in (after["roles"] if after and after["active"] else ())
         ]
         ledger.replace(user, held, turn)
-    return sorted(
-        ledger.during(period), key=lambda t: (Role.values.index(t.what["role"]), t.what["name"])
-    )
+
+    _replay(STANDING, apply)
+    return sorted(ledger.tenures, key=lambda t: (Role.values.index(t.what["role"]), t.what["name"]))
+
+
+def during(tenures: list[Tenure], period: Period) -> list[Tenure]:
+    return [t for t in tenures if period.overlaps(t.began.at, t.ended and t.ended.at)]
 
 
 def unexplained_accounts(tenures: list[Tenure]) -> list[str]:
@@ -62,31 +69,38 @@ def unexplained_accounts(tenures: list[Tenure]) -> list[str]:
     ]
 
 
-def rules_in_force(period: Period) -> tuple[list[Tenure], list[Tenure]]:
+def rules_in_force() -> tuple[list[Tenure], list[Tenure]]:
     """The rules, as the configuration has them, and each tool's `name`, `risk` and `confirm`."""
     rules, tools = _Ledger(), _Ledger()
-    for turn, event in _replay(EventType.CONFIG_ACTIVATED):
+
+    def apply(turn: Turn, event: Entry) -> None:
         gates = [
             {"name": name, "risk": tool["risk"], "confirm": tool["confirm"]}
             for name, tool in event.data["tools"].items()
         ]
         rules.replace(None, event.data["rules"], turn)
         tools.replace(None, gates, turn)
-    return rules.during(period), sorted(tools.during(period), key=lambda t: t.what["name"])
+
+    _replay([EventType.CONFIG_ACTIVATED], apply)
+    return rules.tenures, sorted(tools.tenures, key=lambda t: t.what["name"])
 
 
-def _replay(*types: EventType) -> Iterator[tuple[Turn, Entry]]:
+def _replay(types: Sequence[EventType], apply: Callable[[Turn, Entry], None]) -> None:
     catch_up()
     events = Event.objects.filter(type__in=types).values_list("pk", F("leaf__position") + 1, "body")
     # Sorted here, or the planner might walk the whole log to get them in order.
     for _id, number, body in sorted(events):
-        event = parse_event(body)
-        yield Turn(event.at, number, event.actor["name"] if event.actor else ""), event
+        try:
+            event = parse_event(body)
+            apply(Turn(event.at, number, event.actor["name"] if event.actor else ""), event)
+        except MISSHAPEN:
+            message = _("Event %(number)s cannot be read, so this report would be wrong.")
+            raise Conflict(message % {"number": number}) from None
 
 
 class _Ledger:
     def __init__(self) -> None:
-        self._tenures: list[Tenure] = []
+        self.tenures: list[Tenure] = []
         self._open: dict[Hashable, Mapping[bytes, Tenure]] = {}
 
     def replace(self, subject: Hashable, held: list[dict[str, Any]], turn: Turn) -> None:
@@ -96,10 +110,7 @@ class _Ledger:
             key = orjson.dumps(what, option=orjson.OPT_SORT_KEYS)
             after[key] = before.get(key) or Tenure(what, turn)
             if key not in before:
-                self._tenures.append(after[key])
+                self.tenures.append(after[key])
         for key in before.keys() - after.keys():
             before[key].ended = turn
         self._open[subject] = after
-
-    def during(self, period: Period) -> list[Tenure]:
-        return [t for t in self._tenures if period.overlaps(t.began.at, t.ended and t.ended.at)]

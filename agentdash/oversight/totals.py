@@ -4,8 +4,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from agentdash.audit.catalogue import EventType
+from agentdash.audit.models import Event
 from agentdash.audit.reading import fetch, snapshot
 from agentdash.oversight import tallies
+from agentdash.oversight.indexing import catch_up
 from agentdash.oversight.periods import Period, Unit
 from agentdash.oversight.search import CallFilter, look_up_calls
 
@@ -31,6 +34,35 @@ class Totals:
     @property
     def requested(self) -> int:
         return self.states.total()
+
+
+@dataclass(frozen=True)
+class Balance:
+    """The tallies of a period, beside the log's own count of requests if that was taken."""
+
+    tools: dict[str, tallies.ToolTotals]
+    logged: int | None = None
+
+    @property
+    def states(self) -> Counter[str]:
+        return sum((tool.states for tool in self.tools.values()), Counter())
+
+    @property
+    def requested(self) -> int:
+        return self.states.total()
+
+
+def reconcile(period: Period, *, most: int | None = QUICK_COUNT) -> Balance:
+    """The log is counted too, unless there are more than `most` calls."""
+    catch_up()
+    with snapshot():
+        balance = Balance(tallies.by_tool(period.since, period.until))
+        if most is not None and balance.requested > most:
+            return balance
+        bounds = {"at__gte": period.since, "at__lt": period.until}
+        requests = Event.objects.filter(type=EventType.CALL_REQUESTED, pending=None)
+        requests = requests.filter(**{name: at for name, at in bounds.items() if at})
+        return Balance(balance.tools, requests.count())
 
 
 def count_calls(wanted: CallFilter, period: Period, *, most: int | None = QUICK_COUNT) -> Totals:

@@ -1,3 +1,29 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from agentdash.web.history import downloads, erasure, lists, reports, story, timeline
+
+urlpatterns = [
+    path("history/", lists.calls, name="history"),
+    path("history/export/", downloads.calls, name="history_export"),
+    path("history/calls/<uuid:call_id>/", story.call_page, name="history_call"),
+    path("history/calls/<uuid:call_id>/bundle/", downloads.one_call, name="history_call_bundle"),
+    path("history/conversations/", lists.conversations, name="history_conversations"),
+    path(
+        "history/conversations/<uuid:conversation_id>/",
+        story.conversation_page,
+        name="history_conversation",
+    ),
+    path("timeline/", timeline.page, name="timeline"),
+    path("reports/", reports.totals_page, name="reports"),
+    path("reports/roles/", reports.roles, name="report_roles"),
+    path("reports/roles/export/", downloads.roles, name="report_roles_export"),
+    path("reports/rules/", reports.rules, name="report_rules"),
+    path("reports/rules/export/", downloads.rules, name="report_rules_export"),
+    path("reports/sample/", reports.sample, name="report_sample"),
+    path("reports/sample/export/", downloads.sample, name="report_sample_export"),
+    path("reports/evidence/", reports.evidence, name="report_evidence"),
+    path("reports/evidence/bundle/", downloads.log, name="report_bundle"),
+    path("erasure/", erasure.find, name="erasure"),
+    path("erasure/review/", erasure.review, name="erasure_review"),
+    path("erasure/confirmation/", erasure.confirm, name="erasure_confirmation"),
+]

@@ -1,0 +1,115 @@
+"""Files that leave. Each is an event in the log, so each takes a POST.
+
+The filter is the query string of the page that offered the file.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from django.http import StreamingHttpResponse
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_POST
+
+from agentdash.accounts.models import Role
+from agentdash.calls.models import Call
+from agentdash.evidence.faults import Fault
+from agentdash.oversight import search
+from agentdash.oversight.bundles import export_bundle
+from agentdash.oversight.exports import MEDIA_TYPES, Export
+from agentdash.oversight.periods import Period
+from agentdash.refusals import Conflict, Invalid, NotFound
+from agentdash.web.access import Request, requires
+from agentdash.web.history.filters import FIRST_DAY, CallFilterForm, PeriodForm, SampleForm
+
+# Whether each kind of bundle has the content.
+BUNDLES = {"bundle": True, "bare-bundle": False}
+
+
+@requires(Role.AUDITOR)
+@require_POST
+def calls(request: Request) -> StreamingHttpResponse:
+    (form := CallFilterForm(request.GET)).ensure_valid()
+    if request.POST.get("format") in BUNDLES:
+        matching = search.calls_matching(form.wanted)
+        return _bundle(request, "calls", calls=matching, description=_in_words(form))
+    return _table(request, "calls", form, lambda export: export.calls(form.wanted))
+
+
+@requires(Role.AUDITOR)
+@require_POST
+def sample(request: Request) -> StreamingHttpResponse:
+    (form := SampleForm(request.GET)).ensure_valid()
+    if not (draw := form.draw):
+        raise Invalid(_("A sample needs a seed."))
+    if request.POST.get("format") in BUNDLES:
+        drawn = Call.objects.filter(pk__in=draw.take(form.wanted)[0])
+        return _bundle(request, "sample", calls=drawn, description=_in_words(form))
+    return _table(request, "sample", form, lambda export: export.calls(form.wanted, draw))
+
+
+@requires(Role.AUDITOR)
+@require_POST
+def roles(request: Request) -> StreamingHttpResponse:
+    (form := PeriodForm(request.GET)).ensure_valid()
+    return _table(request, "roles", form, Export.roles)
+
+
+@requires(Role.AUDITOR)
+@require_POST
+def rules(request: Request) -> StreamingHttpResponse:
+    (form := PeriodForm(request.GET)).ensure_valid()
+    return _table(request, "rules", form, Export.rules)
+
+
+@requires(Role.AUDITOR)
+@require_POST
+def one_call(request: Request, call_id: UUID) -> StreamingHttpResponse:
+    if not (call := Call.objects.filter(pk=call_id)).exists():
+        raise NotFound(_("There is no such call."))
+    return _bundle(request, f"call-{call_id}", calls=call, description=f"call {call_id}")
+
+
+@requires(Role.AUDITOR)
+@require_POST
+def log(request: Request) -> StreamingHttpResponse:
+    (form := PeriodForm(request.GET)).ensure_valid()
+    asked = form.period
+    if not (asked.first or asked.last):
+        return _bundle(request, "log")
+    days = Period(asked.zone, asked.first or FIRST_DAY, asked.last or asked.day_of(timezone.now()))
+    return _bundle(request, "period", period=(days.since, days.until), description=_in_words(form))
+
+
+def _table(
+    request: Request, subject: str, form: PeriodForm, write: Callable[[Export], Iterator[bytes]]
+) -> StreamingHttpResponse:
+    export = Export(request.user, request.POST.get("format", ""), form.period)
+    return _attachment(partial(write, export), subject, export.format)
+
+
+def _bundle(request: Request, subject: str, **scope: Any) -> StreamingHttpResponse:
+    if (kind := request.POST.get("format")) not in BUNDLES:
+        raise Invalid(_("Choose a format for the export."))
+    export = partial(export_bundle, actor=request.user, content=BUNDLES[kind], **scope)
+    return _attachment(export, f"bundle-{subject}", "jsonl")
+
+
+def _attachment(
+    export: Callable[[], Iterator[bytes]], subject: str, format: str
+) -> StreamingHttpResponse:
+    try:
+        chunks = export()
+    except Fault as fault:
+        raise Conflict(_("The log is not sound. %(fault)s") % {"fault": fault}) from None
+    name = f"agentdash-{subject}-{timezone.now():%Y%m%dT%H%M%SZ}.{format}"
+    headers = {"Content-Disposition": content_disposition_header(True, name)}
+    return StreamingHttpResponse(chunks, content_type=MEDIA_TYPES[format], headers=headers)
+
+
+def _in_words(form: PeriodForm) -> str:
+    given = ((form.add_prefix(name), value) for name, value in form.cleaned_data.items() if value)
+    return ", ".join(f"{name}: {value}" for name, value in given)

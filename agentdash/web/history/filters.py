@@ -1,0 +1,237 @@
+"""The filters in the auditor's URLs. A page and its exports read them with the same form."""
+
+from collections.abc import Iterable, Sequence
+from datetime import date
+from functools import cache, cached_property, lru_cache
+from typing import Any
+from urllib.parse import urlencode
+from zoneinfo import ZoneInfo, available_timezones
+
+from django import forms
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.forms.utils import flatatt
+from django.http import QueryDict
+from django.utils import timezone
+from django.utils.functional import Promise
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+from django.utils.translation import gettext_lazy as _
+
+from agentdash.audit.catalogue import EventType
+from agentdash.calls.models import CallState
+from agentdash.oversight import tallies
+from agentdash.oversight.periods import Period
+from agentdash.oversight.sampling import LARGEST_SAMPLE, Draw
+from agentdash.oversight.search import QUERY_CHARS, CallFilter
+from agentdash.oversight.timeline import EventFilter
+from agentdash.refusals import Invalid
+from agentdash.web.templatetags.ui import RISKS
+
+FIRST_DAY, LAST_DAY = date(1971, 1, 1), date(2999, 12, 31)
+NAME_CHARS = 200
+ANY = ("", _("Any"))
+# These are a keyword in Python, and its partner.
+PARAMETERS = {"first": "from", "last": "to"}
+SHARED = ("q", "requester", "from", "to", "zone")
+
+
+class Select(forms.Select):
+    """Django renders a template for each option, and there are hundreds of time zones."""
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        choices = tuple((str(key), str(label)) for key, label in self.choices)
+        attributes = flatatt({**self.attrs, **(attrs or {}), "name": name})
+        return format_html("<select{}>{}</select>", attributes, _options(choices, value or ""))
+
+
+def _day(label: Promise) -> forms.DateField:
+    return forms.DateField(
+        label=label,
+        required=False,
+        input_formats=["%Y-%m-%d"],
+        error_messages={"invalid": _("Write the date as year-month-day, such as 2027-03-10.")},
+        validators=[MinValueValidator(FIRST_DAY), MaxValueValidator(LAST_DAY)],
+        widget=forms.DateInput({"type": "date"}),
+    )
+
+
+def _name(label: Promise, widget: type[forms.Widget] = forms.TextInput) -> forms.CharField:
+    return forms.CharField(label=label, required=False, max_length=NAME_CHARS, widget=widget)
+
+
+def _choice(label: Promise, choices: Iterable[tuple[str, Any]]) -> forms.ChoiceField:
+    return forms.ChoiceField(label=label, required=False, choices=[ANY, *choices], widget=Select)
+
+
+class PeriodForm(forms.Form):
+    """`shown` and `folded` name the fields of the filter bar."""
+
+    first = _day(_("From"))
+    last = _day(_("To"))
+    zone = _name(_("Time zone"), Select)
+
+    shown: Sequence[str] = ("first", "last", "zone")
+    folded: Sequence[str] = ()
+
+    def __init__(self, query: QueryDict, default_zone: str = "") -> None:
+        data = query.copy()
+        data["zone"] = data.get("zone") or default_zone or timezone.get_current_timezone_name()
+        super().__init__(data, use_required_attribute=False)
+
+    def add_prefix(self, field_name: str) -> str:
+        return PARAMETERS.get(field_name, field_name)
+
+    def clean_zone(self) -> ZoneInfo:
+        if (name := self.cleaned_data["zone"]) not in _zones():
+            raise forms.ValidationError(
+                _("There is no time zone called “%(name)s”.") % {"name": name}
+            )
+        return ZoneInfo(name)
+
+    def clean(self) -> None:
+        first, last = self.cleaned_data.get("first"), self.cleaned_data.get("last")
+        if first and last and last < first:
+            self.add_error("last", _("The period ends before it begins."))
+
+    def ensure_valid(self) -> None:
+        for name, errors in self.errors.items():
+            raise Invalid(f"{self[name].label}: {errors[0]}")
+
+    @cached_property
+    def period(self) -> Period:
+        values = self.cleaned_data
+        return Period(values["zone"], values["first"], values["last"])
+
+    @property
+    def is_narrowed(self) -> bool:
+        return any(self[name].data for name in self.fields if name != "zone")
+
+    @property
+    def shared_query(self) -> str:
+        """What carries over from one tab to the next."""
+        shared = {name: self.data[name] for name in SHARED if self.data.get(name)}
+        return f"?{urlencode(shared)}"
+
+    @cached_property
+    def bar(self) -> dict[str, Any]:
+        self.offer_choices()
+        folded = [self[name] for name in self.folded]
+        return {
+            "shown": [self[name] for name in self.shown],
+            "folded": folded,
+            "is_open": any(
+                field.errors or (field.data and field.name != "zone") for field in folded
+            ),
+            "strays": [error for field in self.hidden_fields() for error in field.errors],
+        }
+
+    def offer_choices(self) -> None:
+        self.fields["zone"].widget.choices = _places()
+
+
+class ConversationFilterForm(PeriodForm):
+    q = forms.CharField(
+        label=_("Search"),
+        required=False,
+        max_length=QUERY_CHARS,
+        widget=forms.SearchInput({"placeholder": _("Words, ids or numbers")}),
+    )
+    requester = _name(_("Requester"))
+
+    shown = ("q", "requester", "first", "last", "zone")
+
+
+class CallFilterForm(ConversationFilterForm):
+    tool = _name(_("Tool"), Select)
+    agent = _name(_("Agent"), Select)
+    state = _choice(_("State"), CallState.choices)
+    risk = _choice(_("Risk"), ((risk, look[0]) for risk, look in RISKS.items()))
+    approver = _name(_("Approver"))
+    rule = _name(_("Rule"))
+    flagged = forms.BooleanField(label=_("Flagged approvals"), required=False)
+    conversation = forms.UUIDField(
+        label=_("Conversation"), required=False, widget=forms.HiddenInput
+    )
+
+    shown = ("q", "tool", "state", "first", "last")
+    folded = ("agent", "risk", "requester", "approver", "rule", "zone", "flagged")
+
+    @cached_property
+    def wanted(self) -> CallFilter:
+        values = self.cleaned_data
+        names = CallFilter.__dataclass_fields__.keys() & values.keys()
+        return CallFilter(
+            words=values["q"],
+            since=self.period.since,
+            until=self.period.until,
+            **{name: values[name] for name in names},
+        )
+
+    def offer_choices(self) -> None:
+        super().offer_choices()
+        for field, names in zip(("tool", "agent"), tallies.names_in_use(), strict=True):
+            self.fields[field].widget.choices = [ANY, *zip(names, names, strict=True)]
+
+
+class SampleForm(CallFilterForm):
+    seed = forms.CharField(label=_("Seed"), required=False, max_length=NAME_CHARS)
+    size = forms.IntegerField(
+        label=_("Size"),
+        required=False,
+        min_value=1,
+        max_value=LARGEST_SAMPLE,
+        widget=forms.NumberInput({"placeholder": Draw.size}),
+    )
+
+    shown = ("seed", "size", "tool", "state", "first", "last")
+    folded = ("q", *CallFilterForm.folded)
+
+    @property
+    def draw(self) -> Draw | None:
+        seed, size = self.cleaned_data["seed"], self.cleaned_data["size"]
+        return Draw(seed, size or Draw.size) if seed else None
+
+
+def _event_types() -> list[tuple[str, str]]:
+    subjects = {kind.partition(".")[0] for kind in EventType.values}
+    families = [(subject, f"{subject}.*") for subject in subjects]
+    return sorted([*families, *zip(EventType.values, EventType.values, strict=True)])
+
+
+class EventFilterForm(PeriodForm):
+    type = _choice(_("Event"), _event_types())
+    person = _name(_("Person"))
+    conversation = forms.UUIDField(
+        label=_("Conversation"), required=False, widget=forms.HiddenInput
+    )
+
+    shown = ("type", "person", "first", "last", "zone")
+
+    @property
+    def wanted(self) -> EventFilter:
+        values = {name: self.cleaned_data[name] for name in ("type", "person", "conversation")}
+        return EventFilter(**values, since=self.period.since, until=self.period.until)
+
+
+@cache
+def _zones() -> set[str]:
+    return available_timezones() - {"localtime"}
+
+
+@cache
+def _places() -> list[tuple[str, str]]:
+    places = sorted(zone for zone in _zones() if "/" in zone and not zone.startswith("Etc/"))
+    return [(zone, zone) for zone in ["UTC", *places]]
+
+
+@lru_cache(maxsize=32)
+def _options(choices: tuple[tuple[str, str], ...], chosen: str) -> SafeString:
+    """What the URL asks for is always among them, or sending the form again would drop it."""
+    return format_html_join(
+        "",
+        '<option value="{}"{}>{}</option>',
+        (
+            (key, " selected" if key == chosen else "", label)
+            for key, label in (dict(choices) | {chosen: dict(choices).get(chosen, chosen)}).items()
+        ),
+    )

@@ -1,0 +1,133 @@
+"""An event as one sentence, with the icon and the tone of its disc."""
+
+from django.urls import reverse
+from django.utils.functional import Promise
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString
+from django.utils.translation import gettext_lazy as _
+
+from agentdash.audit.catalogue import EventType as Type
+from agentdash.evidence.events import Entry
+from agentdash.web.approvals.marking import mark_text
+
+Wording = tuple[str, str, Promise]
+
+# fmt: off
+WORDINGS: dict[str, Wording] = {
+    Type.RUN_STARTED: ("message", "muted", _("%(actor)s sent a message")),
+    Type.RUN_ENDED: ("check", "muted", _("The agent finished its answer")),
+    Type.STEP_ENDED: ("bot", "muted", _("%(model)s replied")),
+    Type.HISTORY_TRIMMED: ("archive", "muted", _("Old messages stopped going to the model")),
+
+    Type.CALL_REQUESTED: ("wrench", "muted", _("The agent asked for %(tool)s")),
+    Type.CALL_REVISED: ("refresh", "warn", _("%(tool)s got a new revision")),
+    Type.CALL_APPROVED: ("check-circle", "ok", _("%(actor)s approved %(tool)s")),
+    Type.CALL_CONFIRMED: ("check-circle", "accent", _("%(actor)s confirmed %(tool)s")),
+    Type.CALL_REJECTED: ("x", "ink", _("%(actor)s rejected %(tool)s")),
+    Type.CALL_NOTED: ("message", "muted", _("%(actor)s left a note on %(tool)s")),
+    Type.CALL_STARTED: ("play", "muted", _("%(tool)s started")),
+    Type.CALL_SUCCEEDED: ("check", "ok", _("%(tool)s succeeded")),
+    Type.CALL_FAILED: ("x-circle", "danger", _("%(tool)s failed")),
+    Type.CALL_REQUEUED: ("refresh", "muted", _("%(tool)s was interrupted and queued again")),
+    Type.CALL_INVALIDATED: ("alert", "danger", _("%(tool)s could no longer run as asked")),
+    Type.CALL_EXPIRED: ("clock", "muted", _("%(tool)s expired")),
+    Type.CALL_WITHDRAWN: ("minus", "muted", _("%(actor)s withdrew %(tool)s")),
+    Type.CALL_LOST: ("help", "warn", _("%(tool)s may have taken effect, and left no result")),
+    Type.CALL_RESOLVED: ("x-circle", "danger", _("%(actor)s recorded that %(tool)s failed")),
+    Type.CALL_RETURNED_LATE: ("clock", "warn", _("%(tool)s returned after it was given up")),
+    Type.CALL_REPORTED: ("bot", "muted", _("The model was told that %(tool)s is still open")),
+
+    Type.PAUSE_STARTED: ("pause", "warn", _("%(actor)s paused %(paused)s")),
+    Type.PAUSE_ENDED: ("play", "accent", _("%(actor)s lifted the pause on %(paused)s")),
+    Type.CONFIG_ACTIVATED: ("sliders", "accent", _("%(actor)s activated a configuration")),
+    Type.TOOL_CHANGED: ("wrench", "warn", _("A server changed the definition of %(tool)s")),
+
+    Type.ACCOUNT_CREATED: ("user", "accent", _("%(actor)s created the account %(name)s")),
+    Type.ACCOUNT_CHANGED: ("user", "accent", _("%(actor)s changed the account %(name)s")),
+    Type.ACCOUNT_REMOVED: ("user", "warn", _("%(actor)s removed the account %(name)s")),
+    Type.ACCOUNT_LINK_ISSUED: ("link", "muted", _("%(actor)s issued a password link for %(name)s")),
+    Type.ACCOUNT_CREDENTIAL_CHANGED: ("key", "muted", _("%(actor)s changed how %(name)s signs in")),
+    Type.ACCOUNT_SIGNED_IN: ("user", "muted", _("%(name)s signed in")),
+    Type.ACCOUNT_SIGNED_OUT: ("sign-out", "muted", _("%(name)s was signed out")),
+    Type.ACCOUNT_SIGN_IN_FAILED: ("lock", "warn", _("A sign-in as %(name)s failed")),
+    Type.TOKEN_CREATED: ("key", "accent", _("%(actor)s created a token for %(name)s")),
+    Type.TOKEN_REVOKED: ("key", "muted", _("%(actor)s revoked a token of %(name)s")),
+
+    Type.AUDIT_EXPORTED: ("download", "accent", _("%(actor)s exported records as %(format)s")),
+    Type.CONVERSATION_ERASED: ("trash", "danger", _("%(actor)s erased a conversation")),
+    Type.BACKUP_RESTORED: ("database", "danger", _("The database was restored from a backup")),
+}
+# Where a member of `data` has this value, or any if that is None, the wording is another.
+VARIANTS: dict[str, list[tuple[str, object, Wording]]] = {
+    Type.RUN_ENDED: [
+        ("state", "failed", ("x-circle", "danger", _("A run failed: %(reason)s"))),
+        ("state", "stopped", ("stop", "muted", _("%(actor)s stopped a run"))),
+    ],
+    Type.STEP_ENDED: [
+        ("fault", None, ("alert", "warn", _("A request to the model failed: %(fault)s"))),
+    ],
+    Type.CALL_REQUESTED: [
+        ("to", "denied", ("ban", "ink", _("The agent asked for %(tool)s, which a rule denied"))),
+        ("to", "invalid", ("alert", "danger", _("The agent made an invalid call to %(tool)s"))),
+        ("to", "failed", ("x-circle", "danger", _("The preview of %(tool)s failed"))),
+    ],
+    Type.CALL_REVISED: [
+        ("cause", "edited", ("edit", "accent", _("%(actor)s edited %(tool)s"))),
+        ("cause", "adopted", ("edit", "accent", _("%(actor)s adopted a change to %(tool)s"))),
+    ],
+    Type.CALL_APPROVED: [
+        ("flagged", None, ("flag", "warn", WORDINGS[Type.CALL_APPROVED][2])),
+    ],
+    Type.CALL_RESOLVED: [
+        ("to", "succeeded", ("check", "ok", _("%(actor)s recorded that %(tool)s succeeded"))),
+    ],
+    Type.ACCOUNT_SIGNED_OUT: [
+        ("everywhere", None, ("sign-out", "muted", _("%(actor)s signed %(name)s out everywhere"))),
+    ],
+}
+# fmt: on
+UNKNOWN: Wording = ("circle", "muted", _("%(actor)s recorded %(type)s"))
+
+
+def describe(event: Entry, *, linked: bool) -> tuple[str, str, SafeString]:
+    """The icon, the tone and the sentence. With `linked`, a call's tool leads to its page."""
+    icon, tone, sentence = next(
+        (
+            wording
+            for name, value, wording in VARIANTS.get(event.type, ())
+            if event.data.get(name) and value in (None, event.data[name])
+        ),
+        WORDINGS.get(event.type, UNKNOWN),
+    )
+    return icon, tone, SafeString(escape(sentence) % _Parts(event, linked))
+
+
+class _Parts(dict[str, str]):
+    """Makes only the parts that a sentence asks for."""
+
+    def __init__(self, event: Entry, linked: bool) -> None:
+        self.event, self.linked = event, linked
+
+    def __missing__(self, part: str) -> str:
+        event = self.event
+        match part:
+            case "actor":
+                return _bold(event.actor["name"]) if event.actor else "agentdash"
+            case "name":
+                return _bold(event.data["name"])
+            case "paused":
+                return _code(event.data["name"]) if event.data["name"] else escape(_("everything"))
+            case "type":
+                return _code(event.type)
+            case "tool" if self.linked and event.call:
+                url = reverse("history_call", args=[event.call])
+                return format_html('<a href="{}">{}</a>', url, _code(event.data["tool"]))
+        return _code(event.data.get(part, ""))
+
+
+def _bold(text: str) -> SafeString:
+    return format_html("<b>{}</b>", mark_text(text))
+
+
+def _code(text: str) -> SafeString:
+    return format_html("<code>{}</code>", mark_text(text))

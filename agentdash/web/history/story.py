@@ -1,0 +1,115 @@
+"""One call or one conversation in full. Nothing is masked on these pages."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_safe
+
+from agentdash.accounts.models import Role
+from agentdash.audit.models import Event, Verification
+from agentdash.calls.models import Call, Decision, Note, Revision
+from agentdash.chat.claude import DEMO
+from agentdash.chat.models import Conversation, Run, Step
+from agentdash.oversight.indexing import catch_up
+from agentdash.refusals import NotFound
+from agentdash.web.access import Request, requires
+from agentdash.web.approvals import wording
+from agentdash.web.approvals.cards import cards_for
+from agentdash.web.approvals.differences import Difference, compare_records
+from agentdash.web.chat.transcript import number_in, read_transcript
+from agentdash.web.history.pages import read_verification
+from agentdash.web.history.timeline import Line, line_of
+
+
+@dataclass
+class Moment:
+    """An event of a call, and the row that it made."""
+
+    line: Line
+    revision: Revision | None = None
+    decision: Decision | None = None
+    note: Note | None = None
+    differences: list[Difference] = field(default_factory=list)
+
+    @property
+    def arguments(self) -> list[tuple[str, Any]]:
+        """As pairs, since a template would take an argument called `items` for the method."""
+        return list(self.revision.argument_values.items()) if self.revision else []
+
+    @property
+    def needs(self) -> list[str]:
+        return wording.requirements(self.revision.needs) if self.revision else []
+
+
+@requires(Role.AUDITOR)
+@require_safe
+def call_page(request: Request, call_id: UUID) -> HttpResponse:
+    catch_up()
+    calls = Call.objects.with_content().select_related("resolution_note", "late_result", "report")
+    if not (call := calls.filter(pk=call_id).first()):
+        raise NotFound(_("There is no such call."))
+    decisions = list(call.decisions.select_related("reason").order_by("created_at"))
+    strip = read_verification()
+    runs = Run.objects.select_related("conversation", "request", "reference")
+    steps = Step.objects.filter(run_id=call.run_id, number=call.step).select_related("reply")
+    others = Call.objects.filter(run_id=call.run_id).exclude(pk=call.pk)
+    context = {
+        "call": call,
+        "run": runs.filter(pk=call.run_id).first(),
+        "step": (step := steps.first()),
+        "is_demo": step and step.model == DEMO,
+        "card": cards_for([call], request.user)[0],
+        "needs": wording.requirements(call.revision.needs),
+        "standing": [each for each in decisions if each.revision_id == call.revision_id],
+        "flagged": sorted({each.user_name for each in decisions if each.flagged}),
+        "moments": list(_moments(call, decisions, strip["verification"])),
+        "others": others.order_by("step", "position"),
+        **strip,
+    }
+    return render(request, "history/call.html", context)
+
+
+@requires(Role.AUDITOR)
+@require_safe
+def conversation_page(request: Request, conversation_id: UUID) -> HttpResponse:
+    if not (conversation := Conversation.objects.filter(pk=conversation_id).first()):
+        raise NotFound(_("There is no such conversation."))
+    before = number_in(request.GET, "before")
+    context = {
+        "conversation": conversation,
+        "transcript": read_transcript(conversation, request.user, before=before),
+    }
+    return render(request, "history/conversation.html", context)
+
+
+def _moments(call: Call, decisions: list[Decision], verification: Verification) -> Iterator[Moment]:
+    revisions = call.revisions.select_related("arguments", "preview", "reason")
+    revision_by_id = {str(each.pk): each for each in revisions}
+    revision_by_number = {each.number: each for each in revision_by_id.values()}
+    decision_by_id = {str(each.pk): each for each in decisions}
+    note_by_id = {str(each.pk): each for each in call.notes.select_related("text", "suggestion")}
+    events = Event.objects.filter(call_id=call.pk).select_related("leaf")
+    for event in sorted(events, key=lambda event: event.pk):
+        moment = Moment(line_of(event, verification, linked=False))
+        data = moment.line.entry.data if moment.line.entry else {}
+        moment.revision = revision = revision_by_id.get(str(data.get("revision_id")))
+        moment.decision = decision_by_id.get(str(data.get("decision_id")))
+        moment.note = note = note_by_id.get(str(data.get("note_id")))
+        if revision and (earlier := revision_by_number.get(revision.number - 1)):
+            moment.differences = compare_records(_compared(earlier), _compared(revision))
+        if note and note.suggestion and note.suggestion.text:
+            asked = revision_by_id[str(note.revision_id)].argument_values
+            moment.differences = compare_records(asked, json.loads(note.suggestion.text))
+        yield moment
+
+
+def _compared(revision: Revision) -> dict[str, Any]:
+    facts = revision.preview_values.get("facts") or {}
+    named = {_("%(name)s (fact)") % {"name": name}: value for name, value in facts.items()}
+    return revision.argument_values | named
