@@ -17,9 +17,11 @@ from agentdash.calls.actions import resolve_call
 from agentdash.calls.execution import Outcome
 from agentdash.chat import claims
 from agentdash.chat.models import Run, Worker
+from agentdash.notify.delivery import deliver_due
 from agentdash.oversight import health
 from tests.harness import bank
 from tests.harness.model import use
+from tests.harness.waiting import eventually, free_port
 
 MANUAL = Path(__file__).parents[2] / "docs" / "operations.md"
 PRIVATE = "Ines-Duarte"
@@ -28,6 +30,11 @@ LEGAL_RULE = """
 name = "Legal"
 tool = "cancel"
 group = "legal"
+"""
+DEAD_WEBHOOK = """
+[[notifications.webhooks]]
+url = "http://127.0.0.1:{port}/path-secret"
+secret = "whsec_c2VjcmV0LXNlY3JldC1zZWNyZXQtc2VjcmV0"
 """
 
 
@@ -202,6 +209,19 @@ def test_the_status_page_names_each_trouble_and_shows_no_content(
     ):
         assert told in page
     assert PRIVATE not in page
+
+
+def test_a_dead_channel_shows_by_its_place_in_the_file(desk, client, ada, scrape):
+    desk.configure(DEAD_WEBHOOK.format(port=free_port()))
+    desk.ask("Done.")
+    sealer.seal_all()
+    deliver_due()
+    eventually(lambda: scrape()["failing_channels"] == 1)
+
+    client.force_login(ada)
+    page = client.get("/status/").text
+    assert "Failing notification channels" in page and "notifications.webhooks[1]" in page
+    assert "path-secret" not in page
 
 
 def test_more_trouble_takes_no_more_queries(desk, client, abe, ada, make_user, scrape):

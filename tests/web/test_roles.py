@@ -1,0 +1,232 @@
+"""Every URL, opened by every kind of visitor. A new URL fails here until it is listed."""
+
+import re
+from html.parser import HTMLParser
+from types import SimpleNamespace
+
+import pytest
+from django.test import Client
+from django.urls import URLResolver, get_resolver, reverse
+
+from agentdash.accounts import tokens
+from agentdash.audit import sealer
+from agentdash.audit.models import Event
+from agentdash.calls.actions import suggest_change
+from agentdash.calls.models import Pause
+from agentdash.calls.pauses import start_pause
+from tests.harness.model import use
+
+ROLES = ("operator", "approver", "auditor", "admin")
+SIGNED_IN = (*ROLES, "no role")
+ANYONE = (*SIGNED_IN, "nobody")
+
+WHO_MAY = {
+    ANYONE: """
+        healthz readyz metrics api_docs sample set_password account_login account_logout
+        mfa_authenticate mfa_login_webauthn openid_connect_login openid_connect_callback
+    """,
+    SIGNED_IN: """
+        home approval_count banners stream sample_switch
+        profile profile_sign_ins profile_tokens profile_token_revocation account_change_password
+        account_reauthenticate mfa_reauthenticate mfa_reauthenticate_webauthn
+        mfa_index mfa_activate_totp mfa_deactivate_totp mfa_view_recovery_codes
+        mfa_generate_recovery_codes mfa_list_webauthn mfa_add_webauthn mfa_remove_webauthn
+    """,
+    ROLES: "tools tool",
+    ("operator",): """
+        conversations new_conversation conversation conversation_runs conversation_messages
+        conversation_title conversation_archive run_stop run_retry
+        approval_adoption approval_repetition
+    """,
+    ("operator", "approver"): """
+        approval_decision approval_revision approval_notes approval_resolution
+    """,
+    ("operator", "approver", "auditor"): "approval result_text result_csv",
+    ("operator", "auditor", "admin"): "usage",
+    ("approver", "auditor"): "approvals past_approvals",
+    ("auditor",): """
+        history history_export history_call history_call_bundle history_conversations
+        history_conversation timeline reports report_roles report_roles_export report_rules
+        report_rules_export report_sample report_sample_export report_evidence report_bundle
+    """,
+    ("auditor", "admin"): "tuning",
+    ("admin",): """
+        people invite person person_link person_activation person_second_factors
+        person_token_revocation person_removal pauses pause_lifting status
+        erasure erasure_review erasure_confirmation
+    """,
+}
+ADMITTED = {name: who for who, names in WHO_MAY.items() for name in names.split()}
+WHILE_ENROLLING = {"mfa_index", "mfa_activate_totp", "mfa_add_webauthn", "account_reauthenticate"}
+PROBES = {"healthz", "readyz", "metrics"}
+# These need a secret, a provider, a factor or a result that the walk does not have.
+NOT_THERE = {"metrics", "sample", "set_password", "mfa_deactivate_totp", "mfa_remove_webauthn"}
+NOT_THERE |= {"openid_connect_login", "openid_connect_callback", "mfa_view_recovery_codes"}
+NOT_THERE |= {"result_text", "result_csv"}
+
+POLICY = {
+    "default-src 'self'",
+    "object-src 'none'",
+    "img-src 'self' data:",
+    "form-action 'self'",
+    "base-uri 'none'",
+    "frame-ancestors 'none'",
+}
+WRONG_ROLE = b"This needs one of these roles"
+HTMX = {"HX-Request": "true"}
+
+
+def routes(patterns=None, parameters=(), namespace=None):
+    """Each URL's name, with the names of its parameters."""
+    for entry in get_resolver().url_patterns if patterns is None else patterns:
+        mine = (*parameters, *entry.pattern.regex.groupindex)
+        if isinstance(entry, URLResolver):
+            yield from routes(entry.url_patterns, mine, entry.namespace or namespace)
+        else:
+            yield (f"{namespace}:{entry.name}" if namespace else entry.name), mine
+
+
+def pages(rows):
+    return {
+        name: reverse(name, kwargs={key: getattr(rows, key) for key in parameters})
+        for name, parameters in routes()
+        if not name.startswith("api:")
+    }
+
+
+@pytest.fixture
+def rows(desk, abe, make_user):
+    """Something real for each parameter: Olga's call that awaits approval, and a bystander."""
+    run = desk.ask([use("stock", sku="A"), use("cancel", order="B-20")])
+    read, pending = desk.calls(run)
+    digest = pending.revision.digest
+    note = suggest_change(pending.pk, actor=abe, arguments={"order": "B-21"}, digest=digest)
+    bystander = make_user("cy", ["operator"])
+    tokens.create_token(bystander.pk, actor=None)
+    start_pause("tool", "tag", actor=None)
+    sealer.seal_all()
+    return SimpleNamespace(
+        conversation_id=run.conversation_id,
+        run_id=run.pk,
+        call_id=pending.pk,
+        read_call_id=read.pk,
+        note_id=note.pk,
+        user_id=bystander.pk,
+        token_id=bystander.tokens.get().pk,
+        pause_id=Pause.objects.get().pk,
+        name="cancel",
+        pk=1,
+    )
+
+
+def browser_of(user):
+    client = Client()
+    if user:
+        user.set_password("Some pages are only for those who have one.")
+        user.save()
+        client.force_login(user)
+    return client
+
+
+def test_every_url_is_listed_once():
+    listed = " ".join(WHO_MAY.values()).split()
+    assert sorted(listed) == sorted(name for name, _ in routes() if not name.startswith("api:"))
+
+
+@pytest.mark.parametrize("who", ANYONE)
+def test_every_url_admits_exactly_those_listed(who, rows, olga, abe, audrey, ada, make_user):
+    roleless = make_user("newcomer")
+    user = dict(zip(ANYONE, [olga, abe, audrey, ada, roleless, None], strict=True))[who]
+    client, urls = browser_of(user), pages(rows)
+    admitted = {name: url for name, url in urls.items() if who in ADMITTED[name]}
+
+    events = Event.objects.count()
+    for name in urls.keys() - admitted.keys():
+        for response in (client.get(urls[name]), client.post(urls[name], headers=HTMX)):
+            if user:
+                assert (response.status_code, WRONG_ROLE in response.content) == (403, True), name
+            else:
+                to = response.get("Location") or response["HX-Redirect"]
+                assert to.startswith("/accounts/login/"), name
+            assert_strict(name, response)
+
+    for name, url in admitted.items():
+        for headers in ({}, HTMX):
+            response = client.get(url, headers=headers)
+            assert response.status_code in expected_statuses(name, who), name
+            assert_strict(name, response)
+    assert Event.objects.count() == events, "A GET or a refusal changed something"
+
+    # An empty form may be refused, but never for the role and never by a crash.
+    for name in sorted(admitted, key=lambda name: name == "account_logout"):
+        response = client.post(admitted[name])
+        assert response.status_code < 500 and WRONG_ROLE not in response.getvalue(), name
+        assert_strict(name, response)
+
+
+def expected_statuses(name, who):
+    if name in NOT_THERE:
+        return {302, 404}
+    return {("readyz", who): {503}, ("home", "no role"): {403}}.get((name, who), {200, 302, 405})
+
+
+def test_a_role_opens_nothing_that_belongs_to_someone_else(rows, abe, make_user):
+    otto = make_user("otto", ["operator"])
+    ungated = SimpleNamespace(**vars(rows) | {"call_id": rows.read_call_id})
+    form = {"text": "Hi.", "title": "Mine", "decision": "approve", "outcome": "failed"}
+    events = Event.objects.count()
+    for user, urls in ((otto, pages(rows)), (abe, pages(ungated))):
+        client = browser_of(user)
+        for name, url in urls.items():
+            if user.roles[0] in ADMITTED[name] and re.search(r"/[0-9a-f-]{36}/", url):
+                statuses = {client.get(url).status_code, client.post(url, form).status_code}
+                assert statuses - {405} == {404}, name
+    assert Event.objects.count() == events
+
+
+def test_someone_who_owes_a_second_factor_reaches_only_its_set_up(rows, make_user, settings):
+    settings.SECOND_FACTOR_ROLES = ["approver"]
+    client = browser_of(make_user("everything", ROLES))
+    for name, url in pages(rows).items():
+        if ADMITTED[name] != ANYONE:
+            sent_to_set_up = client.get(url).get("Location", "").startswith(reverse("mfa_index"))
+            assert sent_to_set_up == (name not in WHILE_ENROLLING), name
+
+
+def test_no_endpoint_of_the_api_takes_a_browsers_sign_in(rows, make_user):
+    """tests/api/ walks them with each role's token."""
+    client = browser_of(make_user("everything", ROLES))
+    for name, parameters in routes():
+        if name.startswith("api:") and name not in ("api:openapi-json", "api:api-root"):
+            url = reverse(name, kwargs=dict.fromkeys(parameters, rows.call_id))
+            statuses = {client.get(url).status_code, client.post(url).status_code}
+            assert statuses - {405} == {401}, name
+
+
+def assert_strict(name, response):
+    if name not in PROBES:
+        assert set(response["Content-Security-Policy"].split("; ")) == POLICY, name
+    if not response.streaming and response.get("Content-Type", "").startswith("text/html"):
+        markup = Markup()
+        markup.feed(response.text)
+        assert markup.faults == [], name
+
+
+class Markup(HTMLParser):
+    """Finds what the policy would block: inline code or style, and files from another origin."""
+
+    def __init__(self):
+        super().__init__()
+        self.faults = []
+
+    def handle_starttag(self, tag, attributes):
+        values = dict(attributes)
+        is_data = values.get("type") == "application/json"
+        source = values.get("src") or (tag != "a" and values.get("href")) or "/"
+        if (
+            tag == "style"
+            or (tag == "script" and "src" not in values and not is_data)
+            or any(re.match(r"style$|on|hx-on", name) for name in values)
+            or not re.match(r"/(?!/)|#|data:", source)
+        ):
+            self.faults.append(self.get_starttag_text())
