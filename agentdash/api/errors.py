@@ -76,6 +76,8 @@ def _finite(text: str) -> float:
 def _mistake(error: dict[str, Any]) -> str:
     # The path starts with where the value came from and the view's own name for it.
     source, *path = error["loc"]
+    if source == "body" and len(path) < 2 and error["type"] == "missing":
+        return "The body is empty: send a JSON object."
     field = path[1:2] or path[:1] or [source]
     said = "There is no such field" if error["type"] == "extra_forbidden" else error["msg"]
     return f"{str(field[0])[:60]}: {said[:300]}."

@@ -34,12 +34,11 @@ async function refresh() {
   try {
     while (isStale) {
       isStale = false;
-      const fresh = await fetchRuns({ since: transcript.dataset.liveFrom });
+      const fresh = await fetchRuns({ since: transcript.dataset.liveFrom }).catch(() => null);
+      if (!fresh) return pollLater(POLL_MS.queued);
       keepingPlace(() => merge(fresh));
     }
     pollLater();
-  } catch {
-    pollLater(POLL_MS.queued);
   } finally {
     isRefreshing = false;
   }

@@ -11,15 +11,18 @@ from django.db import InterfaceError, OperationalError
 from redis import RedisError
 
 from agentdash.chat.models import Run, RunState
-from agentdash.live import draft_key
 from agentdash.live.handover import in_thread
-from agentdash.live.hub import Hub, Update
+from agentdash.live.hub import MISSED, Hub, Update
+from agentdash.live.publisher import DRAFT_START, draft_key
 from agentdash.web.chat.markdown import Growing
 
 # Up to here rendering takes about a millisecond, which is less than a thread would cost.
 CHARS_ON_THE_LOOP = 1500
 # A huge unfinished block is rendered less often, so that it cannot take over the process.
 REST_PER_RENDERING = 4
+
+NO_STEP = "", 0
+AT_REST = set(RunState) - {RunState.QUEUED, RunState.RUNNING}
 
 _watched: dict[tuple[Hub, UUID], "Reply"] = {}
 
@@ -68,7 +71,7 @@ class Reply:
         self.hub, self.conversation = hub, conversation
         self.watchers: set[Callable[[], None]] = set()
         self.updates: asyncio.Queue[Update] = asyncio.Queue()
-        self.begin(("", 0))
+        self.begin(NO_STEP)
         self.task = asyncio.create_task(self.follow())
 
     def begin(self, step: tuple[str, int], text: str = "") -> None:
@@ -79,18 +82,25 @@ class Reply:
     async def follow(self) -> None:
         subjects = [(f"conversation:{self.conversation}", kind) for kind in ("text", "changed")]
         with self.hub.listening(subjects, self.updates.put_nowait, since=self.hub.position):
-            with suppress(OperationalError, InterfaceError):
-                if step := await in_thread(self.step_under_way):
-                    self.begin(step, await self.text_so_far(step))
+            await self.catch_up()
             while True:
                 await self.render()
                 await self.take(await self.updates.get())
                 while not self.updates.empty():
                     await self.take(self.updates.get_nowait())
 
+    async def catch_up(self) -> None:
+        with suppress(OperationalError, InterfaceError):
+            step = await in_thread(self.step_under_way) or NO_STEP
+            text = await self.text_so_far(step)
+            if step != self.step or len(text) > len(self.text):
+                self.begin(step, text)
+
     async def take(self, update: Update) -> None:
-        if update.get("run") == self.step[0] and update.get("state") not in (None, "running"):
-            self.begin(("", 0))  # From here on the text is in Postgres, where it can be erased.
+        if update.get("run") == self.step[0] and update.get("state") in AT_REST:
+            self.begin(NO_STEP)  # From here on the text is in Postgres, where it can be erased.
+        if update is MISSED and self.step != NO_STEP:
+            await self.catch_up()
         if update["kind"] != "text":
             return
         step, offset, piece = (update["run"], update["step"]), update["offset"], update["text"]
@@ -127,5 +137,6 @@ class Reply:
 
     async def text_so_far(self, step: tuple[str, int]) -> str:
         with suppress(RedisError, OSError):
-            return (await self.hub.redis.get(draft_key(*step)) or b"").decode()
+            stored = await self.hub.redis.get(draft_key(*step)) or b""
+            return stored.partition(DRAFT_START)[2].decode()
         return ""

@@ -100,8 +100,12 @@ def _cost_chart(daily: list[Spend], days: list[date], agents: list[str]) -> Char
     groups = {name: [row for row in daily if row.agent == name] for name in named}
     if others := [row for row in daily if row.agent not in named]:
         groups[_("Other agents")] = others
-    series = [_series(name, rows, days, _known_cost) for name, rows in groups.items()]
-    return Chart("bar", _("Cost per day, in US dollars"), _labels(days), series)
+    if any(row.priced_usd for row in daily):
+        title, value = _("Cost per day, in US dollars"), _known_cost
+    else:  # The model is free, or has no known price.
+        title, value = _("Tokens per day"), _tokens
+    series = [_series(name, rows, days, value) for name, rows in groups.items()]
+    return Chart("bar", title, _labels(days), series)
 
 
 def _runs_chart(daily: list[Spend], days: list[date]) -> Chart:
@@ -124,6 +128,10 @@ def _series(
 def _known_cost(day: Spend) -> float | None:
     """A gap, where nothing had a known price."""
     return None if day.unpriced_steps and not day.priced_usd else round(float(day.priced_usd), 6)
+
+
+def _tokens(day: Spend) -> float | None:
+    return day.tokens
 
 
 def _labels(days: list[date]) -> list[str]:

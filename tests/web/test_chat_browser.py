@@ -1,0 +1,169 @@
+"""A conversation in Chromium, with the real loop running in the test's own process."""
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from agentdash import live
+from agentdash.accounts.actions import change_account
+from agentdash.chat import claims
+from agentdash.chat.models import Run
+from tests.harness.model import script, serve_model, use
+from tests.harness.waiting import eventually
+
+# htmx logs an error when a click on a card cancels the refresh of that card.
+OVERTAKEN = "htmx:(sendAbort|afterRequest)"
+COUNTING = " ".join(f"w{number}" for number in range(100))
+LONG = "Pengiriman" * 15
+TABLE = f"| {LONG} | Price |\n|-|-:|\n| A | 1 |\n\n```\n{LONG}\n```"
+
+
+@pytest.fixture
+def chat(site, visit, olga):
+    def open_chat(run, **options):
+        page = visit(site, olga, f"/conversations/{run.conversation_id}/", **options)
+        expect(page.locator("body[data-live]")).to_be_attached()
+        return page
+
+    return open_chat
+
+
+@pytest.fixture
+def slow_model(desk, use_model):
+    with serve_model("--delta-ms", "25") as slow:
+        use_model(slow)
+        yield
+
+
+def send(page, text):
+    """Type a message, and return the run that it starts."""
+    page.get_by_label("Message").fill(text)
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Message")).to_have_value("")
+    return Run.objects.latest("created_at")
+
+
+def test_f21_a_reload_mid_answer_loses_and_repeats_nothing(chat, desk, slow_model):
+    run = desk.start(COUNTING)
+    page = chat(run)
+    desk.drive_in_background(run)
+    draft = page.locator("[data-draft]")
+    expect(draft).to_contain_text("w0 w1 w2")
+    page.get_by_label("Message").fill("A draft")
+
+    page.reload()
+
+    shown = page.wait_for_function("() => document.querySelector('.prose')?.innerText").json_value()
+    assert COUNTING.startswith(shown.strip()) and "w2" in shown
+    expect(page.locator(".item--reply")).to_have_text([COUNTING])
+    expect(draft).to_have_count(0)
+    expect(page.get_by_role("status")).to_have_text("The agent has answered.")
+    expect(page.get_by_label("Message")).to_have_value("A draft")
+
+
+def test_stop_keeps_what_was_written_and_the_next_message_works(chat, desk, slow_model):
+    run = desk.start(f"{COUNTING} " * 10)
+    page = chat(run)
+    desk.drive_in_background(run)
+    expect(page.locator("[data-draft]")).to_contain_text("w3")
+
+    page.get_by_role("button", name="Stop").click()
+
+    expect(page.locator(".item--status")).to_contain_text("Stopped")
+    claims.cancel_unwanted_requests()
+    expect(page.locator(".item--reply")).to_contain_text("w0 w1 w2 w3")
+    desk.drive(send(page, script("Going on.")))
+    expect(page.locator(".item--reply").last).to_have_text("Going on.")
+    expect(page.locator(".item--request")).to_have_count(2)
+
+
+def test_call_cards_change_live_and_retry_goes_on_from_a_failure(chat, desk):
+    desk.books.troubles.append("hang")
+    thought = {"thinking": "Count it first.", "then": [use("stock", sku="A-1")]}
+    run = desk.start(thought, {"fail": 401, "then": "There are 42."})
+    page = chat(run)
+    desk.drive_in_background(run)
+    card = page.locator(".call")
+    expect(card).to_contain_text("Running")
+    expect(page.locator(".item--thinking .prose")).to_be_hidden()
+    page.get_by_text("Thinking", exact=True).click()
+    card.locator("summary").click()
+
+    desk.books.release.set()
+
+    expect(card).to_contain_text("Succeeded")
+    expect(card.locator("pre")).to_be_visible()
+    expect(page.locator(".item--thinking .prose")).to_be_visible()
+    page.get_by_role("button", name="Retry").click()
+    desk.drive(eventually(Run.objects.filter(is_retry=True).first))
+    expect(page.locator(".item--reply").last).to_have_text("There are 42.")
+    assert desk.books.effects == [("stock", "A-1")]
+
+
+def test_f11_and_f25_hostile_text_stays_text_and_numbers_stay_exact(site, chat, desk, abe):
+    image = f"{site.url}/fetched.png"
+    hostile = f"![]({image}) <img src={image}> <b hx-get={image} hx-trigger=load>bold</b>"
+    calls = [use("stock", sku=hostile), use("refund", order=hostile, amount=9007199254740993)]
+    run = desk.start(calls, hostile)
+    page = chat(run)
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    live.Draft(run.conversation_id, run.pk, 1).add(hostile)
+    expect(page.locator("[data-draft]")).to_contain_text("<img src=")
+
+    desk.drive(run)
+    expect(page.locator(".approval")).to_contain_text("Refund 9007199254740993 on")
+    desk.decide(desk.calls(run)[1], abe)
+    desk.drive(run)
+    expect(page.locator(".item--reply").last).to_contain_text("<img src=")
+    page.reload()
+
+    expect(page.locator("main img, main b[hx-get]")).to_have_count(0)
+    assert image not in requests and all(url.startswith(site.url) for url in requests)
+    assert ("refund", hostile, 9007199254740993) in desk.books.effects
+
+
+def test_f22_ten_tabs_share_one_stream_and_approve_works(site, visit, desk, make_user):
+    visit.expect_errors(OVERTAKEN)
+    cy = make_user("cy", ["operator", "approver"])
+    runs = [desk.start(f"Answer {number}.", actor=cy) for number in range(9)]
+    waiting = desk.ask([use("cancel", order="B-2")], "Done.")
+    first = visit(site, cy, f"/conversations/{runs[0].conversation_id}/")
+    tabs = [first, *(first.context.new_page() for _ in range(9))]
+    for tab, run in zip(tabs[1:], runs[1:], strict=False):
+        tab.goto(f"/conversations/{run.conversation_id}/")
+
+    tabs[9].goto(f"/approvals/{desk.calls(waiting)[0].pk}/")
+    tabs[9].get_by_role("button", name="Approve").click()
+    eventually(lambda: desk.states(waiting) == ["ready"])
+
+    first.close()  # It held the stream.
+    draft = live.Draft(runs[8].conversation_id, runs[8].pk, 1)
+    # Text comes by the stream alone: polling would not bring it.
+    eventually(lambda: draft.add("Live. ") or tabs[8].locator("[data-draft]").text_content())
+
+
+def test_a_deactivated_operator_is_sent_to_the_sign_in_page(chat, visit, desk, olga):
+    visit.expect_errors("401")
+    page = chat(desk.ask("Hello."))
+    change_account(olga.pk, actor=None, is_active=False)
+    page.wait_for_url("**/accounts/login/**")
+
+
+def test_the_pages_pass_axe_and_fit_a_phone(chat, desk):
+    desk.configure(
+        base='modules = ["tests.harness.bank"]\n[agents.support]', more='tools = ["stock", "chart"]'
+    )
+    chart = use(
+        "chart", type="bar", title=LONG, labels=[LONG], series=[{"name": "Sales", "values": [3]}]
+    )
+    run = desk.ask([use("stock", sku=LONG), use("stock", sku="none"), chart], TABLE)
+    desk.ask({"fail": 401, "then": "Never."}, after=run)
+    page = chat(run, viewport={"width": 320, "height": 640}, reduced_motion="reduce")
+    page.wait_for_function("() => window.Chart?.getChart(document.querySelector('canvas'))")
+
+    for path, scheme in [(page.url, "dark"), ("/usage/", "light"), ("/conversations/", "dark")]:
+        page.emulate_media(color_scheme=scheme)
+        page.goto(path)
+        assert Axe().run(page).response["violations"] == []
+        assert page.evaluate("document.documentElement.scrollWidth") == 320
