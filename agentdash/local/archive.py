@@ -51,7 +51,7 @@ class Archive:
 
     def write_table(self, name: str) -> IO[bytes]:
         member = self.zipped.open(f"tables/{name}.tsv", "w", force_zip64=True)
-        return io.BufferedWriter(member, BUFFER_BYTES)  # type: ignore[type-var]
+        return io.BufferedWriter(member, BUFFER_BYTES)
 
 
 @contextmanager

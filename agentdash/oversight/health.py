@@ -97,8 +97,9 @@ class Health:
     @cached_property
     def contradicted_calls(self) -> list[Call]:
         """Newest first. Late results are rare, and the log has an index that finds them."""
-        late = Event.objects.filter(type=EventType.CALL_RETURNED_LATE).values_list("call_id")
-        resolved = Call.objects.filter(~Q(resolved_by_id=None), pk__in=[id for (id,) in late])
+        late = Event.objects.filter(type=EventType.CALL_RETURNED_LATE)
+        ids = [call_id for call_id in late.values_list("call_id", flat=True) if call_id]
+        resolved = Call.objects.filter(~Q(resolved_by_id=None), pk__in=ids)
         return [call for call in resolved.order_by("-ended_at") if call.is_contradicted]
 
     @cached_property

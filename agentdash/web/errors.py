@@ -1,6 +1,9 @@
 """A failure, in the form that the caller can use: a page, a message for HTMX, or JSON."""
 
+import sys
+
 from django.core.exceptions import DisallowedHost, RequestDataTooBig, TooManyFieldsSent
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 from django.utils.translation import gettext as _
@@ -34,7 +37,7 @@ def respond(request: HttpRequest, status: int, message: str) -> HttpResponse:
         "text": message,
     }
     # The sidebar needs the database, which may be what failed.
-    with_shell = status != 500 and hasattr(request, "htmx")
+    with_shell = status not in (500, 503) and hasattr(request, "htmx")
     html = render_to_string("error.html", context, request if with_shell else None)
     return HttpResponse(html, status=status)
 
@@ -70,4 +73,6 @@ def too_many(request: HttpRequest) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
+    if isinstance(sys.exception(), OperationalError | InterfaceError):
+        return respond(request, 503, _("The database cannot be reached. Try again shortly."))
     return respond(request, 500, _("The fault is on the server and is in its log. Try again."))

@@ -40,7 +40,7 @@ def test_the_code_is_asked_for_at_every_sign_in(client, approver, browser_of, ev
 
     assert sign_in(client, "abe").url == "/accounts/login/code/"
     assert client.post("/accounts/login/code/", {"code": "12"}).status_code == 200
-    assert client.get("/accounts/login/code/").status_code == 200
+    assert "Use a passkey" not in client.get("/accounts/login/code/").text
     client.post("/accounts/login/code/", {"code": " ".join(re.findall("...", code(key)))})
 
     assert is_signed_in(client)
@@ -49,6 +49,16 @@ def test_the_code_is_asked_for_at_every_sign_in(client, approver, browser_of, ev
         "password+totp",
     ]
     assert key not in str(list(Authenticator.objects.values()))
+
+
+def test_guessing_codes_locks_out_even_the_right_one(client, approver, browser_of):
+    key = set_up_app(browser_of(approver))
+    sign_in(client, "abe")
+    for _ in range(5):
+        client.post("/accounts/login/code/", {"code": "12"})
+
+    assert "Too many" in client.post("/accounts/login/code/", {"code": code(key)}).text
+    assert not is_signed_in(client)
 
 
 def test_a_password_alone_is_not_a_sign_in(client, approver, browser_of):
@@ -106,6 +116,12 @@ def test_an_admin_clears_lost_factors_and_becomes_a_sponsor(approver, ada, brows
     assert not is_signed_in(lost)
 
 
+def come_back_signed_out(page):
+    page.goto("about:blank")  # A live page would notice the lost cookie, and leave by itself.
+    page.context.clear_cookies()
+    page.goto("/profile/")
+
+
 def test_a_passkey_enrols_and_signs_in_under_the_csp(site, visit, approver, events):
     named_site = SimpleNamespace(url=site.url.replace("127.0.0.1", "localhost"))
     page = visit(named_site, None, "/profile/")
@@ -124,8 +140,16 @@ def test_a_passkey_enrols_and_signs_in_under_the_csp(site, visit, approver, even
     page.get_by_role("button", name="Add a passkey").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Recovery codes")
 
-    page.context.clear_cookies()
-    page.goto("/profile/")
+    come_back_signed_out(page)
     page.get_by_role("button", name="Use a passkey").click()
     expect(page.get_by_role("button", name="Sign out", exact=True)).to_be_visible()
     assert events("account.signed_in")[-1]["data"]["method"] == "webauthn"
+
+    come_back_signed_out(page)
+    page.get_by_label("Username").fill("abe")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("One more step")
+    page.get_by_role("button", name="Use a passkey").click()
+    expect(page.get_by_role("button", name="Sign out", exact=True)).to_be_visible()
+    assert events("account.signed_in")[-1]["data"]["method"] == "password+webauthn"

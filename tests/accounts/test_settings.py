@@ -92,6 +92,12 @@ def test_the_manual_lists_every_variable():
     assert set(variable.findall(source)) <= set(variable.findall(manual))
 
 
+def test_connections_plan_for_indexes_and_skip_jit(db):
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT current_setting('jit'), current_setting('random_page_cost')")
+        assert cursor.fetchone() == ("off", "1.1")
+
+
 def test_the_pool_hands_out_no_connection_that_the_server_closed(olga, superuser):
     connection.close()
     held = [connection.pool.getconn() for _ in range(3)]

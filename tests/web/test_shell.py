@@ -77,19 +77,24 @@ def test_a_form_from_elsewhere_or_too_large_changes_nothing(olga):
     assert not olga.tokens.exists()
 
 
-def test_the_error_page_needs_no_database(olga, monkeypatch):
+@pytest.mark.parametrize(
+    ("error", "status", "told"),
+    [(OperationalError, 503, "database cannot be reached"), (RuntimeError, 500, "went wrong")],
+)
+def test_the_error_page_needs_no_database(olga, monkeypatch, error, status, told):
     client = Client(raise_request_exception=False)
     client.force_login(olga)
+    secret = "hunter2"
 
     def gone(*args):
-        raise OperationalError("password=hunter2")
+        raise error(secret)
 
     monkeypatch.setattr("agentdash.postgres.base.DatabaseWrapper.ensure_connection", gone)
     response = client.get("/profile/")
     monkeypatch.undo()
 
-    assert response.status_code == 500
-    assert "Something went wrong" in response.text and "hunter2" not in response.text
+    assert response.status_code == status
+    assert told in response.text and secret not in response.text
 
 
 def test_the_api_answers_in_json_and_ignores_cookies(client, olga, django_assert_num_queries):

@@ -17,6 +17,7 @@ def test_account_pages_pass_axe_and_fit_a_phone(site, visit, make_user):
 
     for path, scheme, size in [
         ("/people/", "light", {"width": 1280, "height": 800}),
+        ("/status/", "light", PHONE),
         (f"/people/{long.pk}/", "dark", PHONE),
     ]:
         page.set_viewport_size(size)

@@ -30,7 +30,11 @@ from agentdash.web.accounts.sign_in_forms import fix_session_end
 logger = logging.getLogger(__name__)
 
 # The page that follows says as much.
-NEEDLESS_MESSAGES = {"account/messages/logged_in.txt", "account/messages/logged_out.txt"}
+NEEDLESS_MESSAGES = {
+    "account/messages/logged_in.txt",
+    "account/messages/logged_out.txt",
+    "mfa/messages/recovery_codes_generated.txt",
+}
 
 
 class AccountAdapter(DefaultAccountAdapter):

@@ -48,6 +48,10 @@ class FirstPasswordForm(Reworded, SetPasswordForm):
         "new_password2": (_("New password again"), ""),
     }
 
+    def validate_password_for_user(self, user: Any, password_field_name: str = "") -> None:
+        """Django would blame the repetition for a weak password."""
+        super().validate_password_for_user(user, "new_password1")
+
 
 class NewPasswordForm(Reworded, ChangePasswordForm):
     wording = {

@@ -93,7 +93,8 @@ def _log(health: Health) -> Iterator[Metric]:
 
 def _run_totals() -> Iterator[Metric]:
     summed = ("runs", "failed_runs", "priced_usd", "unpriced_steps", *TOKEN_KINDS)
-    agents = list(Spend.objects.values("agent").annotate(*map(Sum, summed)).order_by("agent"))
+    sums: list[Any] = [Sum(column) for column in summed]
+    agents: list[Any] = list(Spend.objects.values("agent").annotate(*sums).order_by("agent"))
     for name, description, column in [
         ("runs_ended", "Runs that ended, in any state.", "runs"),
         ("runs_failed", "Runs that failed.", "failed_runs"),
