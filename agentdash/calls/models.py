@@ -138,7 +138,9 @@ class Call(models.Model):
             ),
             models.Index(fields=["tool", "counted_at"], name="call_window"),
             models.Index(
-                fields=["arguments_hash"], condition=~Q(arguments_hash=""), name="call_identical"
+                fields=["arguments_hash", "state", "id"],
+                condition=~Q(arguments_hash=""),
+                name="call_identical",
             ),
             models.Index(fields=["id"], condition=Q(gated=True), name="call_gated"),
             *(

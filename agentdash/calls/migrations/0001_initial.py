@@ -418,7 +418,7 @@ class Migration(migrations.Migration):
             model_name="call",
             index=models.Index(
                 condition=models.Q(("arguments_hash", ""), _negated=True),
-                fields=["arguments_hash"],
+                fields=["arguments_hash", "state", "id"],
                 name="call_identical",
             ),
         ),
