@@ -68,7 +68,7 @@ def start_call(tx: Change, call: Call, proposal: Proposal) -> Start | None:
             return None
 
     revision = call.revision
-    tx.update(call, attempts=call.attempts + 1, started_at=tx.now, counted_at=timezone.now())
+    tx.update(call, attempts=call.attempts + 1, started_at=tx.now, counted_at=tx.now)
     data = {
         "attempt": call.attempts,
         "revision": revision.number,
@@ -172,7 +172,7 @@ def _what_changed(tx: Change, call: Call, tool: Tool, proposal: Proposal) -> Cau
         return Cause.DEFINITION
     if proposal.facts != seen.preview_values.get("facts", {}):
         return Cause.FACTS
-    needs = rules.requirements_for(tx, call, tool, proposal.arguments, as_of=call.counted_at)
+    needs = rules.requirements_for(tx, call, tool, proposal.arguments, as_of=seen)
     if not rules.still_hold(seen.needs, needs):
         return Cause.RULES
     if seen.needs.need_a_person and not rights.is_satisfied_today(call):

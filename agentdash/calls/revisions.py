@@ -6,7 +6,6 @@ from datetime import timedelta
 from typing import Any
 
 from django.db.models import Q
-from django.utils import timezone
 
 from agentdash.accounts.models import User
 from agentdash.audit.catalogue import EventType
@@ -147,8 +146,7 @@ def _follow_revision(tx: Change, call: Call, revision: Revision, proposal: Propo
         edited=call.edited or revision.author_id is not None,
         approver_groups=needs.approver_groups,
         expires_at=expires_at if needs.need_a_person else None,
-        # Read after the windows' lock was taken, so that it gives the order of counting.
-        counted_at=timezone.now(),
+        counted_at=tx.now,
     )
     if not proposal.problem and (risk != Risk.READ or needs.need_a_person):
         tx.update(call, arguments_hash=hash_arguments(call.tool, proposal.arguments))
