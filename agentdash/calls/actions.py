@@ -19,6 +19,7 @@ from agentdash.calls.proposals import Proposal, propose, size_problem
 from agentdash.calls.revisions import add_revision
 from agentdash.calls.transitions import move, record, refuse
 from agentdash.refusals import Conflict, Invalid, NotAllowed, NotFound, TooLarge
+from tools_app.definition import Risk
 
 
 def decide_call(
@@ -181,6 +182,8 @@ def _visible_call(call_id: UUID, actor: User) -> Call:
 
 def _propose_change(call: Call, arguments: dict[str, Any], digest: str) -> Proposal:
     _ensure_current(call, digest)
+    if call.attempts and call.risk != Risk.READ:
+        raise Conflict(_("An attempt of this call may have taken effect, so it cannot be changed."))
     if problem := size_problem(arguments):
         raise Invalid(problem)
     proposal = propose(call.agent, call.tool, arguments, requester=call.requester_name)

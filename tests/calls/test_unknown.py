@@ -126,3 +126,19 @@ def test_asking_again_carries_the_key_unless_the_call_succeeded(desk, abe, succe
     first, second, third = desk.books.keys
     assert (first == second) is same_key
     assert third != second
+
+
+def test_a_call_that_may_have_taken_effect_keeps_its_arguments(desk, olga, abe):
+    desk.configure('[[rules]]\nname = "Gate"\ntool = "set_price"')
+    desk.books.troubles = ["hang"]
+    run = desk.ask([use("set_price", price=1)])
+    call = desk.decide(desk.calls(run)[0], abe)
+    desk.drive_in_background(run)
+    assert desk.books.entered.acquire(timeout=10)
+    desk.lose_worker(run)
+    desk.configure('[[rules]]\nname = "Another gate"\ntool = "set_price"')
+    assert desk.states(desk.work(run)) == ["pending"]
+
+    digest = desk.reload(call).revision.digest
+    with pytest.raises(Conflict, match="may have taken effect"):
+        actions.edit_call(call.pk, actor=olga, arguments={"price": 2}, digest=digest)
