@@ -7,7 +7,7 @@ from collections import Counter
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from datetime import timedelta
 
-from django.db import InterfaceError, OperationalError
+from django.db import InterfaceError, InternalError, OperationalError
 from django.utils import timezone
 
 from agentdash import limits
@@ -24,7 +24,8 @@ logger = logging.getLogger(__name__)
 # Past this, a sweep may have called the attempt unknown and a person may have acted on that.
 LONGEST_STALL = timedelta(seconds=10)
 DATABASE_PATIENCE_SECONDS = 120
-DATABASE_AWAY = (OperationalError, InterfaceError)
+# The last is how Postgres hangs up on a process that froze inside a transaction.
+DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
 
 _inside_tool: Counter[str] = Counter()
 _counting = threading.Lock()

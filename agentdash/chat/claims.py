@@ -3,6 +3,7 @@
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from uuid import UUID
@@ -11,7 +12,7 @@ from django.db.models.functions import Now
 from uuid_utils.compat import uuid7
 
 from agentdash import config
-from agentdash.chat.models import Run, RunState, Worker
+from agentdash.chat.models import LEASE, Run, RunState, Worker
 
 WORKER_ID = uuid7()
 
@@ -19,6 +20,7 @@ WORKER_ID = uuid7()
 draining = threading.Event()
 
 _held: dict[UUID, "Claim"] = {}
+_unsteady_until = 0.0
 
 
 class Claim:
@@ -39,12 +41,23 @@ def hold() -> Iterator[Claim]:
 
 
 def beat() -> None:
+    global _unsteady_until
+    if _missed_beats():
+        _unsteady_until = time.monotonic() + LEASE.total_seconds()
     fields = {"claims": list(_held), "seen_at": Now()}
     if not Worker.objects.filter(pk=WORKER_ID).update(**fields):
         name = f"{socket.gethostname()}:{os.getpid()}"
         Worker.objects.create(
             pk=WORKER_ID, name=name, config_digest=config.current().digest, **fields
         )
+
+
+def was_cut_off() -> bool:
+    """Whether this worker has missed heartbeats within the last lease.
+
+    If so, the database may have been away, and the silence of other workers proves nothing.
+    """
+    return _missed_beats() or time.monotonic() < _unsteady_until
 
 
 def retire() -> None:
@@ -59,3 +72,7 @@ def cancel_unwanted_requests() -> None:
     wanted = Run.objects.filter(claim__isnull=False, state=RunState.RUNNING)
     for claim_id in asking.keys() - set(wanted.values_list("claim", flat=True)):
         asking[claim_id]()
+
+
+def _missed_beats() -> bool:
+    return Worker.objects.filter(pk=WORKER_ID, seen_at__lt=Now() - LEASE / 2).exists()

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from agentdash.audit.changes import change
 from agentdash.calls import execution, locks
-from agentdash.chat import broker, runs
+from agentdash.chat import broker, claims, runs
 from agentdash.chat.models import LEASE, RunState, Worker
 from agentdash.chat.reasons import Reason
 from agentdash.config.actions import active_digest
@@ -45,6 +45,8 @@ def recover_lost_runs() -> None:
     with connection.cursor() as cursor:
         cursor.execute(LOST_CLAIMS, [timezone.now() - LEASE, LEASE.seconds])
         lost = cursor.fetchall()
+    if lost and claims.was_cut_off():
+        return
     for run_id, claim in lost:
         with change() as tx:
             run = runs.lock_run(run_id)

@@ -1,0 +1,43 @@
+"""Whose silence it was: a worker's, or the database's."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from agentdash.chat import claims
+from agentdash.chat.models import Worker
+from tests.harness.model import use
+
+
+@pytest.fixture
+def inside_a_tool(desk, monkeypatch):
+    monkeypatch.setattr(claims, "_unsteady_until", 0.0)
+    desk.books.troubles = ["hang"]
+    run = desk.start([use("tag", order="A")])
+    worker = desk.drive_in_background(run)
+    assert desk.books.entered.acquire(timeout=10)
+    claims.beat()
+    return run, worker
+
+
+def test_a_database_outage_costs_no_living_worker_its_call(desk, inside_a_tool):
+    run, worker = inside_a_tool
+    Worker.objects.update(seen_at=timezone.now() - timedelta(seconds=30))
+    desk.lose_worker(run)
+    desk.books.release.set()
+    worker.join()
+    assert desk.states(run) == ["succeeded"]
+
+
+def test_after_an_outage_the_others_get_one_lease_to_come_back(desk, inside_a_tool):
+    run, _ = inside_a_tool
+    Worker.objects.update(seen_at=timezone.now() - timedelta(seconds=30))
+    claims.beat()
+    Worker.objects.update(claims=[])  # As if the run were another worker's.
+    desk.lose_worker(run)
+    assert desk.states(run) == ["running"]
+
+    claims._unsteady_until -= claims.LEASE.total_seconds()
+    desk.lose_worker(run)
+    assert desk.states(run) == ["unknown"]
