@@ -26,15 +26,17 @@ def handle_fault(
     tx: Change, run: Run, conversation: Conversation, fault: Fault, max_tokens: int
 ) -> None:
     """Queue the run for another attempt, holding no worker meanwhile, or fail it."""
+    earlier = run.steps.filter(number__range=(run.last_step - run.failures, run.last_step - 1))
+    retries = earlier.filter(fault=fault.reason).count()
     tx.update(run, failures=run.failures + 1)
-    backoff = FIRST_BACKOFF_SECONDS * 2 ** (run.failures - 1) * random.uniform(0.75, 1.25)
+    backoff = FIRST_BACKOFF_SECONDS * 2**retries * random.uniform(0.75, 1.25)
     seconds = max(backoff, fault.retry_after_seconds or 0)
     if fault.reason == Reason.MAX_TOKENS:
         tx.update(run, max_tokens=min(2 * max_tokens, 2**20))
 
     if _mend_history(tx, run, conversation, fault):
         runs.queue_run(tx, run, fault.reason)
-    elif run.failures <= RETRIES.get(fault.reason, 0) and seconds <= LONGEST_WAIT_SECONDS:
+    elif retries < RETRIES.get(fault.reason, 0) and seconds <= LONGEST_WAIT_SECONDS:
         runs.queue_run(tx, run, fault.reason, at=tx.now + timedelta(seconds=seconds))
     else:
         runs.end_run(tx, run, RunState.FAILED, fault.reason)

@@ -38,6 +38,11 @@ def test_f4_a_call_from_a_cut_reply_reaches_nobody_and_the_limit_is_raised(desk)
     assert desk.ask("Next.", after=run).state == "done"
 
 
+def test_each_kind_of_setback_has_its_own_retries(desk):
+    run = desk.ask({"fail": 529, "times": 2, "then": {"stop_reason": "max_tokens", "then": "Cu"}})
+    assert faults(run).count("max_tokens") == 3
+
+
 def test_half_an_input_is_never_completed_into_a_call(desk):
     half = {"type": "tool_use", "id": "t1", "name": "tag", "input": '{"order": "A", "amo'}
     run = desk.ask({"blocks": [half], "stop_reason": "tool_use"})
@@ -173,12 +178,18 @@ def test_thinking_that_the_api_no_longer_accepts_is_dropped_for_good(desk):
     ]
 
 
-def test_a_history_that_is_too_long_loses_its_oldest_runs(desk):
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"message": "prompt is too long: 3 tokens > 2 maximum"},
+        {"error_code": "request_json_values_limit_exceeded"},
+    ],
+)
+def test_a_history_that_is_too_long_loses_its_oldest_runs(desk, error):
     run = None
     for number in range(4):
         run = desk.ask({"thinking": "Hm.", "then": f"Answer {number}."}, after=run)
-    too_long = {"fail": 400, "message": "prompt is too long: 3 tokens > 2 maximum"}
-    run = desk.ask({**too_long, "times": 99}, after=run)
+    run = desk.ask({"fail": 400, **error, "times": 99}, after=run)
     assert (run.reason, len(desk.model.requests()[-1]["messages"])) == ("context_full", 1)
     assert desk.ask("Short.", after=run).state == "done"
 

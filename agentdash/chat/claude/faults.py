@@ -58,6 +58,8 @@ def _reason(error: anthropic.APIStatusError, message: str) -> Reason:
         status = STATUS_OF_TYPE.get(error.type or "", 500)
     if (error.error_code or "").endswith("spend_limit_reached"):
         return Reason.SPEND_LIMIT
+    if error.error_code == "request_json_values_limit_exceeded":
+        return Reason.CONTEXT_FULL
     if status in REASON_OF_STATUS:
         return REASON_OF_STATUS[status]
     if status >= 500:
