@@ -70,7 +70,7 @@ class Lookup:
     ) -> tuple[str, list[Any]]:
         """A query and its parameters. `columns` begins with `number`."""
         table = self.model._meta.db_table
-        bounds = [self.numbers.start, self.numbers.stop]
+        bounds: list[Any] = [self.numbers.start, self.numbers.stop]
         bounds += [self.since or "-infinity", self.until or "infinity"]
         in_time = "at >= %s::timestamptz AND at < %s::timestamptz"
         if not self.alternatives:

@@ -34,6 +34,7 @@ MOST_FOUND = 500
 
 # Combining accents and invisible characters, as they are or escaped.
 _UNSEEN = r"(?:[\u00ad\u0300-\u036f\u200b-\u200f\u2060\ufeff]|\\+u(?:03[0-6][0-9a-f]|200[b-f]))*"
+_UNQUOTED = re.compile(r"[^\W_](?:.*[^\W_])?")
 _START = r"(?:^|[^a-z0-9]|\\[nrt])"
 _END = r"(?:$|[^a-z0-9])"
 _SCAN = """
@@ -93,7 +94,7 @@ def _patterns(line: str) -> list[str]:
     """Postgres regular expressions, all of which a mention matches."""
     if is_phone_number(line):
         return ["[ ().-]*".join(digits_of(fold(line))[-PHONE_DIGITS:]) + f"[0-9]*{_END}"]
-    words = filter(None, (word.strip("\"'“”‘’«»<>(),;.") for word in line.split()))  # noqa: RUF001
+    words = (found[0] for word in line.split() if (found := _UNQUOTED.search(word)))
     return [_UNSEEN.join(map(_character, unicodedata.normalize("NFC", word))) for word in words]
 
 

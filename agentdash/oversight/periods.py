@@ -21,11 +21,11 @@ class Period:
 
     @property
     def since(self) -> datetime | None:
-        return self.first and self.midnight(self.first)
+        return self.midnight(self.first) if self.first else None
 
     @property
     def until(self) -> datetime | None:
-        return self.last and self.midnight(self.last + DAY)
+        return self.midnight(self.last + DAY) if self.last else None
 
     def midnight(self, day: date) -> datetime:
         """In UTC, where arithmetic ignores daylight saving."""

@@ -55,7 +55,7 @@ def roles_held() -> list[Tenure]:
 
 
 def during(tenures: list[Tenure], period: Period) -> list[Tenure]:
-    return [t for t in tenures if period.overlaps(t.began.at, t.ended and t.ended.at)]
+    return [t for t in tenures if period.overlaps(t.began.at, t.ended.at if t.ended else None)]
 
 
 def unexplained_accounts(tenures: list[Tenure]) -> list[str]:

@@ -12,7 +12,6 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.forms.utils import flatatt
 from django.http import QueryDict
 from django.utils import timezone
-from django.utils.functional import Promise
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext_lazy as _
@@ -44,7 +43,7 @@ class Select(forms.Select):
         return format_html("<select{}>{}</select>", attributes, _options(choices, value or ""))
 
 
-def _day(label: Promise) -> forms.DateField:
+def _day(label: Any) -> forms.DateField:
     return forms.DateField(
         label=label,
         required=False,
@@ -55,11 +54,11 @@ def _day(label: Promise) -> forms.DateField:
     )
 
 
-def _name(label: Promise, widget: type[forms.Widget] = forms.TextInput) -> forms.CharField:
+def _name(label: Any, widget: type[forms.Widget] = forms.TextInput) -> forms.CharField:
     return forms.CharField(label=label, required=False, max_length=NAME_CHARS, widget=widget)
 
 
-def _choice(label: Promise, choices: Iterable[tuple[str, Any]]) -> forms.ChoiceField:
+def _choice(label: Any, choices: Iterable[tuple[str, Any]]) -> forms.ChoiceField:
     return forms.ChoiceField(label=label, required=False, choices=[ANY, *choices], widget=Select)
 
 
@@ -138,7 +137,7 @@ class ConversationFilterForm(PeriodForm):
     )
     requester = _name(_("Requester"))
 
-    shown = ("q", "requester", "first", "last", "zone")
+    shown: Sequence[str] = ("q", "requester", "first", "last", "zone")
 
 
 class CallFilterForm(ConversationFilterForm):
@@ -153,8 +152,8 @@ class CallFilterForm(ConversationFilterForm):
         label=_("Conversation"), required=False, widget=forms.HiddenInput
     )
 
-    shown = ("q", "tool", "state", "first", "last")
-    folded = ("agent", "risk", "requester", "approver", "rule", "zone", "flagged")
+    shown: Sequence[str] = ("q", "tool", "state", "first", "last")
+    folded: Sequence[str] = ("agent", "risk", "requester", "approver", "rule", "zone", "flagged")
 
     @cached_property
     def wanted(self) -> CallFilter:
@@ -183,8 +182,8 @@ class SampleForm(CallFilterForm):
         widget=forms.NumberInput({"placeholder": Draw.size}),
     )
 
-    shown = ("seed", "size", "tool", "state", "first", "last")
-    folded = ("q", *CallFilterForm.folded)
+    shown: Sequence[str] = ("seed", "size", "tool", "state", "first", "last")
+    folded: Sequence[str] = ("q", *CallFilterForm.folded)
 
     @property
     def draw(self) -> Draw | None:
@@ -205,7 +204,7 @@ class EventFilterForm(PeriodForm):
         label=_("Conversation"), required=False, widget=forms.HiddenInput
     )
 
-    shown = ("type", "person", "first", "last", "zone")
+    shown: Sequence[str] = ("type", "person", "first", "last", "zone")
 
     @property
     def wanted(self) -> EventFilter:

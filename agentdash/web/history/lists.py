@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
 from django.http import HttpResponse
+from django.shortcuts import redirect
 from django.utils import timezone
 from django.utils.formats import date_format
 from django.utils.translation import gettext as _
@@ -15,6 +17,7 @@ from django.views.decorators.http import require_safe
 
 from agentdash.accounts.models import Role
 from agentdash.calls.models import Call, CallState, Decision
+from agentdash.chat.models import Conversation
 from agentdash.oversight import search, totals
 from agentdash.oversight.masking import Mask, masks_for
 from agentdash.web.access import Request, requires
@@ -56,6 +59,8 @@ class Row:
 @requires(Role.AUDITOR)
 @require_safe
 def calls(request: Request) -> HttpResponse:
+    if named := _named_by_id(request):
+        return named
     form, cursor = CallFilterForm(request.GET), request.GET.get("cursor")
 
     def read() -> Context:
@@ -79,6 +84,8 @@ def calls(request: Request) -> HttpResponse:
 @requires(Role.AUDITOR)
 @require_safe
 def conversations(request: Request) -> HttpResponse:
+    if named := _named_by_id(request):
+        return named
     form = ConversationFilterForm(request.GET)
 
     def read() -> Context:
@@ -113,6 +120,16 @@ def rows_of(calls: Sequence[Call]) -> list[Row]:
         )
         for call in calls
     ]
+
+
+def _named_by_id(request: Request) -> HttpResponse | None:
+    """A search for the id of a call or a conversation leads straight to it."""
+    with suppress(ValueError):
+        id = UUID(request.GET.get("q", "").strip())
+        for model, name in ((Call, "history_call"), (Conversation, "history_conversation")):
+            if model.objects.filter(pk=id).exists():
+                return redirect(name, id)
+    return None
 
 
 def _summary(call: Call, mask: Mask) -> str:

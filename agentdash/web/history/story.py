@@ -20,7 +20,8 @@ from agentdash.oversight.indexing import catch_up
 from agentdash.refusals import NotFound
 from agentdash.web.access import Request, requires
 from agentdash.web.approvals import wording
-from agentdash.web.approvals.cards import cards_for
+from agentdash.web.approvals.card import Card
+from agentdash.web.approvals.cards import Surroundings
 from agentdash.web.approvals.differences import Difference, compare_records
 from agentdash.web.chat.transcript import number_in, read_transcript
 from agentdash.web.history.pages import read_verification
@@ -64,7 +65,7 @@ def call_page(request: Request, call_id: UUID) -> HttpResponse:
         "run": runs.filter(pk=call.run_id).first(),
         "step": (step := steps.first()),
         "is_demo": step and step.model == DEMO,
-        "card": cards_for([call], request.user)[0],
+        "card": Card(call, request.user, Surroundings([call])),
         "needs": wording.requirements(call.revision.needs),
         "standing": [each for each in decisions if each.revision_id == call.revision_id],
         "flagged": sorted({each.user_name for each in decisions if each.flagged}),

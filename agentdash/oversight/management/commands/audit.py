@@ -25,6 +25,7 @@ from agentdash.evidence.faults import Fault
 from agentdash.evidence.notes import PublicKey
 from agentdash.oversight import indexing, tuning
 from agentdash.oversight.bundles import export_bundle
+from agentdash.oversight.reconciliation import check_index
 from agentdash.oversight.verification import Report, verify_database
 
 LONGEST_LINE_BYTES = 64 << 20
@@ -133,6 +134,7 @@ class Command(BaseCommand):
         found: Report | Findings
         if file is None:
             found = verify_database(pinned, kept)
+            check_index()
             lines = _describe_database(found)
         else:
             with file.open("rb") as bundle:
