@@ -36,6 +36,7 @@ def list_calls(request: Request, where: Query[schemas.CallFilter]) -> HttpRespon
 
 @router.get("calls/{uuid:id}", response=A_CALL)
 def get_call(request: Request, id: UUID) -> HttpResponse:
+    """One call, with nothing masked."""
     return _answer(_visible(request, id))
 
 
@@ -92,6 +93,7 @@ def list_notes(request: Request, id: UUID) -> HttpResponse:
 
 @router.post("calls/{uuid:id}/notes", response=A_NOTE, auth=DECIDERS)
 def leave_note(request: Request, id: UUID, body: schemas.NewNote) -> HttpResponse:
+    """Write to the requester and the approvers. The model does not see it."""
     note = actions.leave_note(id, actor=request.auth, text=body.text)
     return answers.respond(answers.describe_note(note))
 

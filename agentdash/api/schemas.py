@@ -13,7 +13,7 @@ from agentdash.chat.models import RunState
 LONGEST_WAIT_SECONDS = 3600
 PAGE_SIZE, LARGEST_PAGE = 50, 200
 
-Digest = Annotated[str, Field(description="The call's `digest`, as you saw it.")]
+Digest = Annotated[str, Field(description="The call's digest, as you saw it.")]
 Remark = Annotated[str | None, Field(description=f"Up to {limits.NOTE_CHARS:,} characters.")]
 Arguments = Annotated[dict[str, Any], Field(description="All of them, not only those that change.")]
 # A script may well send `?state=` for no filter.
@@ -58,9 +58,11 @@ class Wait(BaseModel):
         0,
         ge=0,
         le=LONGEST_WAIT_SECONDS,
-        description="Seconds to wait, at most, for the run to be `waiting` or to end.",
+        description="Seconds to wait, at most, for the run to need a person or to end.",
     )
-    until: Literal["ended"] | None = Field(None, description="Go on waiting through `waiting`.")
+    until: Literal["ended"] | None = Field(
+        None, description="Go on waiting while the run needs a person."
+    )
 
 
 class CallFilter(BaseModel):
@@ -68,7 +70,7 @@ class CallFilter(BaseModel):
     tool: str = ""
     conversation: Annotated[UUID | None, Blank] = None
     q: str = Field("", max_length=200, description="Words in arguments, results or the request.")
-    cursor: str = Field("", description="`next` of the page before.")
+    cursor: str = Field("", description="The next of the page before.")
     limit: int = Field(PAGE_SIZE, ge=1, le=LARGEST_PAGE)
 
 
@@ -83,7 +85,7 @@ class Call(Closed):
     arguments: dict[str, Any]
     digest: str
     result: str | None
-    masked: list[str] = Field(description="Sensitive arguments that a list leaves unreadable.")
+    masked: list[str] = Field(description="Arguments in which a list has masked something.")
     risk: Literal["read", "write", "irreversible"]
     revision: int
     preview: dict[str, Any] | None
@@ -116,7 +118,7 @@ class Run(Closed):
     id: UUID
     conversation: UUID
     agent: str
-    model: str | None = Field(description="Who gave the last reply; `demo` is not Claude.")
+    model: str | None = Field(description="Who gave the last reply; demo is not Claude.")
     state: RunState
     reason: str | None = Field(description="Why it failed, waits or is being tried again.")
     reason_text: str | None

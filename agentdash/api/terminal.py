@@ -11,7 +11,7 @@ from django.db import InterfaceError, OperationalError, connection
 
 from agentdash.calls.models import Call, CallState
 from agentdash.chat.claude import DEMO
-from agentdash.chat.models import Run, RunState
+from agentdash.chat.models import Run, RunState, Worker
 from agentdash.chat.reasons import Reason
 
 BUSY_POLL_SECONDS, WAITING_POLL_SECONDS = 0.1, 0.5
@@ -63,6 +63,8 @@ def _news(run: Run) -> Iterator[tuple[object, str]]:
         yield run.pk, f"{why} Trying again at {run.retry_at:%H:%M:%S} UTC."
     elif run.reason == Reason.PAUSED:
         yield run.pk, why
+    elif run.state in (RunState.QUEUED, RunState.RUNNING) and not Worker.objects.alive().exists():
+        yield run.pk, "No worker is running. The run goes on as soon as one is."
 
 
 def _standing(call: Call) -> str:

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path
@@ -10,6 +11,7 @@ from ninja import NinjaAPI
 from ninja.operation import Operation
 
 from agentdash.api import calls, errors, runs
+from agentdash.api.reference import Reference
 
 View = Callable[..., HttpResponse]
 
@@ -35,7 +37,8 @@ for kind in errors.EXPECTED:
 
 @require_safe
 def docs(request: HttpRequest) -> HttpResponse:
-    return render(request, "chat/api_docs.html")
+    context = {"reference": Reference(api.get_openapi_schema()), "url": settings.PUBLIC_URL}
+    return render(request, "chat/api_docs.html", context)
 
 
 def _naming_its_methods(view: View) -> View:

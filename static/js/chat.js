@@ -51,6 +51,7 @@ function pollLater(milliseconds = POLL_MS[transcript.dataset.state]) {
 
 // Replace only the items whose version differs, so that selections and open forms stay.
 function merge(fresh) {
+  if (fresh.dataset.erased !== transcript.dataset.erased) return location.reload();
   const since = Number(transcript.dataset.liveFrom);
   if (Number(fresh.dataset.first) > since) transcript.replaceChildren();
   else fresh.querySelector("#earlier")?.remove();
@@ -67,7 +68,11 @@ function merge(fresh) {
   }
   if (!focused.isConnected) document.getElementById(focused.id)?.focus({ preventScroll: true });
 
-  if (fresh.dataset.state !== transcript.dataset.state) announce(transcript.lastElementChild);
+  if (fresh.dataset.state !== transcript.dataset.state) {
+    announce(transcript.lastElementChild);
+    // "Wait for the run" no longer holds.
+    if (!POLL_MS[fresh.dataset.state]) document.getElementById("refusal")?.replaceChildren();
+  }
   transcript.dataset.state = fresh.dataset.state;
   transcript.dataset.liveFrom = fresh.dataset.liveFrom;
 }
@@ -149,8 +154,6 @@ transcript.addEventListener("click", showEarlier);
 if (isLatest) {
   document.body.addEventListener("live:text", takeText);
   document.body.addEventListener("live:changed", refresh);
-  // A pause changes what an open card says.
-  document.body.addEventListener("live:approvals", () => transcript.querySelector(".approval--open") && refresh());
   // A card grows and shrinks by itself.
   transcript.addEventListener("htmx:beforeSwap", () => isAtEnd() && requestAnimationFrame(scrollToEnd));
   document.body.addEventListener("chat:changed", () => {

@@ -20,12 +20,13 @@ function start(form, box) {
 
   box.value ||= sessionStorage.getItem(key) ?? "";
   keep();
-  // On a phone the keyboard would cover the conversation.
-  if (matchMedia("(pointer: fine)").matches) box.focus({ preventScroll: true });
+  // A phone's keyboard would cover the conversation, and it has no Shift+Enter.
+  const isTouch = matchMedia("(pointer: coarse)").matches;
+  if (!isTouch) box.focus({ preventScroll: true });
 
   box.addEventListener("input", keep);
   box.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing || isTouch) return;
     event.preventDefault();
     if (box.value.trim()) form.requestSubmit();
   });
@@ -42,7 +43,9 @@ function start(form, box) {
   });
 
   // Send and Stop take each other's place, and focus must not vanish with one of them.
-  form.addEventListener("click", ({ target, pointerType }) => {
-    if (target.closest(".composer__box .button") && pointerType !== "touch") box.focus();
+  form.addEventListener("click", (event) => {
+    if (!event.target.closest(".composer__box .button")) return;
+    if (event.detail > 1) event.preventDefault(); // A double click on Send would land on Stop.
+    if (!isTouch) box.focus();
   });
 }

@@ -52,13 +52,14 @@ def test_ask_exits_1_and_says_why_if_the_run_fails(desk, monkeypatch, capsys):
     Worker.objects.create(id=uuid4(), seen_at=timezone.now())
     monkeypatch.setattr(command, "follow", lambda run, say: follow(desk.work(run), say))
     text = script([use("stock", sku="A")], {"fail": 401, "then": "Never."})
-    with pytest.raises(SystemExit, match="^1$"):
+    with pytest.raises(SystemExit, match=r"^1$"):
         call_command("ask", text, user="olga")
     output, progress = capsys.readouterr()
     assert output == "" and "stock: succeeded\nThe run failed (bad_key)." in progress
 
 
-def test_ask_starts_nothing_if_no_worker_runs(desk):
+def test_ask_starts_nothing_if_no_worker_runs(desk, monkeypatch):
+    monkeypatch.setattr(command, "WORKER_START_SECONDS", 0)
     with pytest.raises(Conflict, match="No worker"):
         call_command("ask", "Hello.", user="olga")
     assert not Run.objects.exists()

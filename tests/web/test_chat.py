@@ -223,4 +223,4 @@ def test_an_unknown_price_is_never_shown_as_nothing(client, desk):
         assert "cost unknown" in page and "$0" not in page
     desk.configure()
     desk.ask("Hello.")
-    assert "At least $0.0" in words(client.get(reverse("usage")))
+    assert "Cost, at least $0.0" in words(client.get(reverse("usage")))

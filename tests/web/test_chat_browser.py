@@ -8,6 +8,8 @@ from agentdash import live
 from agentdash.accounts.actions import change_account
 from agentdash.chat import claims
 from agentdash.chat.models import Run
+from agentdash.oversight.erasure import erase_conversations
+from agentdash.web.chat import transcript
 from tests.harness.model import script, serve_model, use
 from tests.harness.waiting import eventually
 
@@ -141,6 +143,26 @@ def test_f22_ten_tabs_share_one_stream_and_approve_works(site, visit, desk, make
     draft = live.Draft(runs[8].conversation_id, runs[8].pk, 1)
     # Text comes by the stream alone: polling would not bring it.
     eventually(lambda: draft.add("Live. ") or tabs[8].locator("[data-draft]").text_content())
+
+
+def test_earlier_messages_load_in_place_and_an_erasure_clears_the_page(
+    chat, desk, ada, monkeypatch
+):
+    monkeypatch.setattr(transcript, "RUNS_PER_PAGE", 3)
+    run = None
+    for number in range(5):
+        run = desk.ask(f"Answer {number}.", after=run)
+    page = chat(run)
+    expect(page.locator(".item--reply")).to_have_count(3)
+
+    page.get_by_role("link", name="Earlier messages").click()
+    expect(page.locator(".item--reply")).to_have_count(5)
+    desk.ask("Answer 5.", after=run)
+    expect(page.locator(".item--reply")).to_have_text([f"Answer {number}." for number in range(6)])
+
+    erase_conversations([run.conversation_id], actor=ada, reason="On request")
+    expect(page.get_by_text("cannot go on")).to_be_visible()
+    expect(page.locator("main")).not_to_contain_text("Answer")
 
 
 def test_a_deactivated_operator_is_sent_to_the_sign_in_page(chat, visit, desk, olga):

@@ -1,4 +1,5 @@
 import re
+from html import unescape
 from itertools import accumulate
 
 import pytest
@@ -53,3 +54,9 @@ def test_f25_nothing_in_a_reply_loads_or_runs(text):
 def test_a_link_shows_where_it_leads():
     html = to_html("[https://bank.example](https://bank.example@evil.example/x)")
     assert "(https://evil.example/x)" in html and "noreferrer" in html
+
+
+def test_a_cell_carries_its_columns_name_as_text():
+    html = to_html('| **A** | B"<i> |\n|-|-|\n| 1 | 2 |\n| 3 |')
+    labels = [unescape(label) for label in re.findall(r'data-label="([^"]*)"', html)]
+    assert labels == ["A", 'B"<i>'] * 2

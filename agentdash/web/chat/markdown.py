@@ -1,8 +1,10 @@
 """A model's Markdown as HTML that runs nothing, loads nothing and hides no destination."""
 
 import re
+from collections import deque
 from collections.abc import Sequence
 from html import escape
+from itertools import pairwise
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,6 +15,7 @@ from markdown_it.token import Token
 
 LINE_END = re.compile(r"\r\n?|\n")
 SHOWN_URL_CHARS = 200
+LABEL_CHARS = 60
 
 
 def to_html(text: str) -> SafeString:
@@ -52,12 +55,26 @@ class _Parser(MarkdownIt):
 
 
 def _render(tokens: Sequence[Token]) -> str:
+    _label_cells(tokens)
     for token in tokens:
         if token.type in ("heading_open", "heading_close"):
             token.tag = "h2" if token.tag in ("h1", "h2") else "h3"  # The page has its own h1.
         elif alignment := token.attrs.pop("style", None):
             token.attrs["class"] = str(alignment).replace("text-align:", "align-")
     return _sanitiser.clean(_parser.renderer.render(tokens, _parser.options, {}))
+
+
+def _label_cells(tokens: Sequence[Token]) -> None:
+    """A phone stacks each row, with the column's name beside each cell."""
+    names: deque[str] = deque()
+    for token, inside in pairwise(tokens):
+        if token.type == "table_open":
+            names.clear()
+        elif token.type == "th_open":
+            names.append("".join(part.content for part in inside.children or ())[:LABEL_CHARS])
+        elif token.type == "td_open":
+            token.attrs["data-label"] = names[0]
+            names.rotate(-1)
 
 
 def _close_link(renderer: Any, tokens: Sequence[Token], at: int, *_: Any) -> str:
@@ -81,7 +98,7 @@ def _destination(url: str) -> str:
 # Without the image rule an image reads as a link. Without references, no block depends on another.
 _parser = _Parser("js-default", {"breaks": True}).disable(["image", "reference"])
 _parser.add_render_rule("link_close", _close_link)
-_parser.add_render_rule("table_open", lambda *_: "<div><table>")
+_parser.add_render_rule("table_open", lambda *_: '<div><table class="table">')
 _parser.add_render_rule("table_close", lambda *_: "</table></div>")
 
 _ALIGNMENTS = {"align-left", "align-center", "align-right"}
@@ -90,8 +107,13 @@ _sanitiser = nh3.Cleaner(
         *("p", "br", "hr", "h2", "h3", "blockquote", "ul", "ol", "li", "pre", "code"),
         *("em", "strong", "s", "a", "span", "div", "table", "thead", "tbody", "tr", "th", "td"),
     },
-    attributes={"*": set(), "a": {"href"}, "ol": {"start"}},
-    allowed_classes={"span": {"link-target"}, "th": _ALIGNMENTS, "td": _ALIGNMENTS},
+    attributes={"*": set(), "a": {"href"}, "ol": {"start"}, "td": {"data-label"}},
+    allowed_classes={
+        "table": {"table"},
+        "span": {"link-target"},
+        "th": _ALIGNMENTS,
+        "td": _ALIGNMENTS,
+    },
     set_tag_attribute_values={
         "a": {"target": "_blank"},
         "pre": {"tabindex": "0"},

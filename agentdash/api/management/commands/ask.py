@@ -1,4 +1,5 @@
 import sys
+import time
 from argparse import ArgumentParser
 from typing import Any
 from uuid import UUID
@@ -12,6 +13,7 @@ from agentdash.chat.models import RunState, Worker
 from agentdash.refusals import Conflict
 
 NO_WORKER = "No worker is running: start `agentdash up` or `agentdash worker`, then ask again."
+WORKER_START_SECONDS = 10
 
 
 class Command(BaseCommand):
@@ -30,8 +32,7 @@ class Command(BaseCommand):
 
     def handle(self, text: str, user: str, **options: Any) -> None:
         actor = find_account(user)
-        if not Worker.objects.alive().exists():
-            raise Conflict(NO_WORKER)
+        _wait_for_a_worker()
         run = actions.start_run(
             text,
             actor=actor,
@@ -51,3 +52,12 @@ class Command(BaseCommand):
 
     def _say(self, line: str) -> None:
         self.stderr.write(printable(line), style_func=str)
+
+
+def _wait_for_a_worker() -> None:
+    """A script may have started one a moment ago."""
+    deadline = time.monotonic() + WORKER_START_SECONDS
+    while not Worker.objects.alive().exists():
+        if time.monotonic() >= deadline:
+            raise Conflict(NO_WORKER)
+        time.sleep(0.2)
