@@ -7,18 +7,18 @@ Nothing is run, previewed or written, and no tool's server is contacted.
 import heapq
 import json
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from fnmatch import fnmatchcase
 from functools import cache, partial
-from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import UUID
 
 from agentdash.accounts.models import User
-from agentdash.calls import rules
+from agentdash.calls import rules, windows
 from agentdash.calls.models import Call, CallState
 from agentdash.calls.requirements import Requirements
 from agentdash.calls.rules import Gate
@@ -28,7 +28,7 @@ from tools_app.names import SEPARATOR, map_name
 
 CHUNK_CALLS = 200
 NEVER = datetime.max.replace(tzinfo=UTC)
-_AMOUNT = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_EXACT = Context(prec=MAX_PREC)
 
 # None means that the agent does not have the tool.
 Needs = Requirements | None
@@ -93,8 +93,18 @@ class Replay:
             sides = [*self._draft.rules, *(self._active.rules if self._active else ())]
             warm_up = timedelta(seconds=max((r.window_seconds or 0 for r in sides), default=0))
             calls = calls.exclude(ended_at__lt=self._since - warm_up)
-        ordered = calls.select_related("revision__arguments").order_by("revision__created_at", "pk")
+        ordered = calls.select_related("revision__arguments").order_by("revision_id")
         return ordered.iterator(CHUNK_CALLS)
+
+
+class _Sum(NamedTuple):
+    values: int = 0
+    odd: int = 0  # The values that are no number.
+    total: Decimal = Decimal(0)
+
+
+# By argument. Under None, the calls themselves are counted.
+_Sums = dict[str | None, _Sum]
 
 
 class _Judge:
@@ -141,61 +151,63 @@ class _Judge:
 
 
 class _Window:
-    """What `calls.rules.WINDOW` would have answered, kept up as the calls go by in order."""
+    """What `calls.windows` would have answered, kept up as the calls go by in order."""
 
     def __init__(self, rule: Rule) -> None:
         self._span = timedelta(seconds=rule.window_seconds or 0)
         self._by = rule.window_by
-        # For each group of calls and each argument: how many have it, and its sum. None is the
-        # argument that every call has.
-        self._counts: dict[str, Counter[str | None]] = defaultdict(Counter)
-        self._sums: dict[str, dict[str | None, Decimal]] = defaultdict(dict)
-        self._leaving: list[tuple[datetime, int, str, dict[str | None, Decimal]]] = []
-        self._tie_breaker = count()
+        self._groups: dict[str, _Sums] = {}
+        self._leaving: list[tuple[datetime, UUID, str, _Sums]] = []
 
     def totals(self, call: Call) -> dict[str, Any]:
         """Over this call and the earlier ones that counted when it was asked for."""
         while self._leaving and self._leaving[0][0] <= call.revision.created_at:
-            _at, _number, group, amounts = heapq.heappop(self._leaving)
-            self._change(group, amounts, -1)
-        sums = dict(self._sums.get(self._group(call), {}))
-        for name, amount in _amounts(call).items():
-            sums[name] = sums.get(name, 0) + amount
-        totals = {name: rules.as_number(total) for name, total in sums.items()}
+            _at, _id, group, amounts = heapq.heappop(self._leaving)
+            self._groups[group] = _plus(self._groups[group], amounts, -1)
+            if not self._groups[group]:
+                del self._groups[group]
+        sums = _plus(self._groups.get(self._group(call), {}), _amounts(call))
+        totals = {name: rules.as_number(None if s.odd else s.total) for name, s in sums.items()}
         return {"count": totals.pop(None), "sum": totals}
 
     def add(self, call: Call) -> None:
         """A call that was denied then, and is not on this side, is taken to have run."""
         leaves_at = call.ended_at or NEVER
-        if call.state in (CallState.SUCCEEDED, CallState.DENIED):
+        if CallState.SUCCEEDED in (call.state, call.late_outcome) or call.state == CallState.DENIED:
             leaves_at = max(leaves_at, call.counted_at + self._span)
         group, amounts = self._group(call), _amounts(call)
-        heapq.heappush(self._leaving, (leaves_at, next(self._tie_breaker), group, amounts))
-        self._change(group, amounts, 1)
-
-    def _change(self, group: str, amounts: dict[str | None, Decimal], sign: int) -> None:
-        counts, sums = self._counts[group], self._sums[group]
-        for name, amount in amounts.items():
-            counts[name] += sign
-            sums[name] = sums.get(name, 0) + sign * amount
-            if not counts[name]:
-                del counts[name], sums[name]
-        if not counts:
-            del self._counts[group], self._sums[group]
+        heapq.heappush(self._leaving, (leaves_at, call.pk, group, amounts))
+        self._groups[group] = _plus(self._groups.get(group, {}), amounts)
 
     def _group(self, call: Call) -> str:
         values = {**call.revision.argument_values, "requester": call.requester_id}
-        shared = {name: values[name] for name in self._by if name in values}
-        return json.dumps([call.tool, shared], sort_keys=True)
+        shared = [values.get(name) for name in self._by]
+        plain = [v if v is None else re.sub(windows.FILLER, "", _text(v).lower()) for v in shared]
+        return json.dumps([call.tool, *plain])
 
 
-def _amounts(call: Call) -> dict[str | None, Decimal]:
-    amounts: dict[str | None, Decimal] = {None: Decimal(1)}
+def _amounts(call: Call) -> _Sums:
+    amounts: _Sums = {None: _Sum(1, 0, Decimal(1))}
     for name, value in call.revision.argument_values.items():
-        is_number = type(value) in (int, float)
-        if is_number or (isinstance(value, str) and len(value) < 1000 and _AMOUNT.fullmatch(value)):
-            amounts[name] = abs(Decimal(str(value)))
+        text = _text(value)
+        if len(text) < windows.AMOUNT_CHARS and re.fullmatch(windows.AMOUNT, text):
+            amounts[name] = _Sum(1, 0, Decimal(text).copy_abs())
+        elif value is not None:
+            amounts[name] = _Sum(1, 1)
     return amounts
+
+
+def _plus(sums: _Sums, amounts: _Sums, sign: int = 1) -> _Sums:
+    result = dict(sums)
+    for name, (values, odd, total) in amounts.items():
+        old = result.pop(name, _Sum())
+        if left := old.values + sign * values:
+            result[name] = _Sum(left, old.odd + sign * odd, _EXACT.fma(sign, total, old.total))
+    return result
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
 def _unordered(needs: Needs) -> object:

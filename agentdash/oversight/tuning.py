@@ -99,7 +99,7 @@ def habits(
     if user_id:
         tallies = tallies.filter(user_id=user_id)
     label = Max("tool" if by == "tool" else "user_name")
-    rows = list(tallies.values_list(by).annotate(label, *map(Sum, SUMMED)))
+    rows = list(tallies.values_list(by).annotate(label, *(Sum(name) for name in SUMMED)))
     names = {}
     if by == "user_id":
         users = User.objects.filter(pk__in=[row[0] for row in rows])

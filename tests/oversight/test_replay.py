@@ -1,5 +1,7 @@
 import io
+import re
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -57,7 +59,7 @@ def history(desk, abe):
     }
     Call.objects.update(**earlier)
     Revision.objects.update(created_at=earlier["created_at"])
-    calls = [refund("A", 900, False), refund("A", 600, True), refund("A", -800), refund("A", 200)]
+    calls = [refund("A", 900, False), refund("A", 600, True), refund(" a.", -800), refund("A", 200)]
     calls.append(refund("B", 1200))
     desk.ask([use("stock", sku="X"), use("refund", order=5)], "Done.")
     assert [call.state for call in calls[2:]] == ["pending", "denied", "pending"]
@@ -104,3 +106,32 @@ def test_a_draft_lists_each_call_that_it_would_have_treated_otherwise(history, r
 def test_a_draft_with_a_mistake_is_refused_by_name(replay):
     with pytest.raises(CommandError, match=r"draft.toml: rules\[1\].aprovals"):
         replay(BANK + RULES.replace("approvals", "aprovals"))
+
+
+def test_the_manuals_rules_do_what_it_says(desk, make_user):
+    manual = (Path(__file__).parents[2] / "docs" / "rules.md").read_text()
+    desk.configure("\n".join(re.findall("```toml\n(.*?)```", manual, re.DOTALL)))
+    amounts = [("A", 600_000), ("A", 600_000), ("B", 2_000_000), ("C", 1), ("D", 1), ("E", 1)]
+    refunds = [use("refund", order=order, amount=amount) for order, amount in amounts]
+
+    run = desk.ask(refunds, actor=make_user("tina", ["operator"], ["trainees"]))
+
+    assert [call.revision.needs.rule_names for call in desk.calls(run)] == [
+        [],
+        ["Refunds that add up"],
+        ["Large refunds", "Refunds that add up"],
+        [],
+        [],
+        ["Trainees"],
+    ]
+
+
+def test_replay_adds_up_odd_amounts_as_the_gate_does(desk, replay):
+    rule = RULES.replace("refund", "cancel").replace("args.amount > 1000", "false")
+    rule = rule.replace("sum.amount", "sum.order").replace('window_by = "order"', "")
+    desk.configure(rule)
+    orders = ["1e2", " +.5 ", "-1399.5", "0.01", "1,000", "0", "9" * 40]
+    run = desk.ask([use("cancel", order=order) for order in orders])
+
+    assert desk.states(run) == [*["pending"] * 3, "denied", "denied", "pending", "denied"]
+    assert replay(BANK + rule, "--recorded")[0] == "No change over 7 past calls."

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +28,7 @@ class Need:
     text: str
     rule: str | None
     missing: int
+    rest: str
 
 
 @dataclass(frozen=True)
@@ -166,10 +167,15 @@ class Card:
     def needs(self) -> list[Need]:
         needs = self.revision.needs
         approvers = [d.groups for d in self.decisions if d.verdict == Verdict.APPROVE]
-        found = [Need(wording.quorum(q), q.rule, q.missing(approvers)) for q in needs.quorums]
+        found = []
         if needs.confirm:
             confirmed = any(d.verdict == Verdict.CONFIRM for d in self.decisions)
-            found.insert(0, Need(_("The requester's confirmation"), None, int(not confirmed)))
+            text = _("The requester's confirmation")
+            found.append(Need(text, None, int(not confirmed), text))
+        for quorum in needs.quorums:
+            missing = quorum.missing(approvers)
+            rest = wording.quorum(replace(quorum, approvals=missing))
+            found.append(Need(wording.quorum(quorum), quorum.rule, missing, rest))
         return found
 
     @property

@@ -1,41 +1,32 @@
 """Load approval cards. Any number of them takes the same number of queries."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 from uuid import UUID
 
-from django.db.models import F, Window
-from django.db.models.functions import RowNumber
-
 from agentdash.accounts.models import Role, User
-from agentdash.calls.models import Call, CallState, Decision, Note, Pause, Revision
+from agentdash.calls.models import OPEN_STATES, Call, Decision, Note, Pause, Revision
 from agentdash.chat.models import Run, Step
-from agentdash.oversight.masking import Mask, masks_for
+from agentdash.oversight.masking import Masks, masks_for
 from agentdash.web.approvals.card import MOST_IDENTICAL, Card
 
 Row = TypeVar("Row")
 
-NOTEWORTHY = [
-    CallState.PENDING,
-    CallState.READY,
-    CallState.RUNNING,
-    CallState.SUCCEEDED,
-    CallState.UNKNOWN,
-    CallState.REJECTED,
-]
+NOTEWORTHY = [*OPEN_STATES, "succeeded", "rejected"]
+_IDENTICAL = """
+SELECT same.* FROM unnest(%s::text[]) hashes (hash), unnest(%s::text[]) states (name), LATERAL (
+    SELECT * FROM calls_call WHERE arguments_hash = hash AND state = name AND arguments_hash <> ''
+    ORDER BY id DESC LIMIT %s
+) same ORDER BY same.id DESC
+"""
 
 
 def cards_for(calls: Sequence[Call], user: User) -> list[Card]:
-    return list(load_cards(calls, user).values())
-
-
-def load_cards(calls: Iterable[Call], user: User) -> dict[UUID, Card]:
-    """A card for each gated call. `calls` come `with_content()`, and `user` may see them."""
-    gated = [call for call in calls if call.gated]
-    surroundings = Surroundings(gated)
-    return {call.pk: Card(call, user, surroundings) for call in gated}
+    """`calls` come `with_content()`, and are ones that `user` may see."""
+    surroundings = Surroundings(calls)
+    return [Card(call, user, surroundings) for call in calls]
 
 
 class Surroundings:
@@ -68,11 +59,8 @@ class Surroundings:
     @cached_property
     def identical(self) -> dict[str, list[Call]]:
         """The newest of each state, so that many rejections cannot hide one that ran."""
-        hashes = {call.arguments_hash for call in self._calls}
-        same = Call.objects.filter(arguments_hash__in=hashes, state__in=NOTEWORTHY)
-        rank = Window(RowNumber(), [F("arguments_hash"), F("state")], "-created_at")
-        newest = same.exclude(arguments_hash="").annotate(rank=rank)
-        rows = newest.filter(rank__lte=MOST_IDENTICAL + 1).order_by("-created_at")
+        hashes = list({call.arguments_hash for call in self._calls if call.is_open})
+        rows = Call.objects.raw(_IDENTICAL, [hashes, NOTEWORTHY, MOST_IDENTICAL + 1])
         return _by("arguments_hash", rows)
 
     @cached_property
@@ -92,7 +80,7 @@ class Surroundings:
         return _by("run_id", rows.order_by("step", "position"))
 
     @cached_property
-    def masks(self) -> Mapping[UUID, Mask]:
+    def masks(self) -> Masks:
         return masks_for(call.conversation_id for call in self._calls)
 
     @cached_property

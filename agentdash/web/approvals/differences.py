@@ -62,7 +62,8 @@ def compare(name: str, before: Any, after: Any) -> Difference:
     old_lines, new_lines = before.split("\n"), after.split("\n")
     if before != after and CONTEXT_LINES < max(len(old_lines), len(new_lines)) <= MOST_LINES:
         return Difference(name, lines=list(_unified(old_lines, new_lines)))
-    return Difference(name, *map(quoted, _mark_changed_words(before, after)))
+    old_html, new_html = _mark_changed_words(before, after)
+    return Difference(name, quoted(old_html), quoted(new_html))
 
 
 def _unified(old: list[str], new: list[str]) -> Iterator[Line]:

@@ -169,7 +169,7 @@ def _alternatives(schema: Any, root: Mapping[str, Any], depth: int = 0) -> list[
 
 
 def _choices(shapes: list[Mapping[str, Any]]) -> list[Any]:
-    choices = []
+    choices: list[Any] = []
     for shape in shapes:
         if "enum" in shape or "const" in shape:
             choices += shape.get("enum") or [shape.get("const")]
@@ -204,7 +204,12 @@ def _kind(shapes: list[Mapping[str, Any]], value: Any) -> str:
 
 def _read_json(typed: str) -> Any:
     try:
-        return json.loads(typed, parse_float=_read_json_float, object_pairs_hook=_without_repeats)
+        return json.loads(
+            typed,
+            parse_float=_read_json_float,
+            parse_constant=_refuse_constant,
+            object_pairs_hook=_without_repeats,
+        )
     except json.JSONDecodeError as error:
         message = _("This is not JSON from line %(line)d, column %(column)d on.")
         raise ValidationError(message % {"line": error.lineno, "column": error.colno}) from None
@@ -216,6 +221,10 @@ def _read_json_float(text: str) -> float:
     if text.endswith("0"):  # JSON itself never writes 250.000, so a person did.
         numbers.ensure_unambiguous(text)
     return numbers.exact_float(Decimal(text))
+
+
+def _refuse_constant(text: str) -> None:
+    raise ValidationError(_("%(typed)s is not a number.") % {"typed": text})
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

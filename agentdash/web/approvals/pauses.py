@@ -15,9 +15,9 @@ from agentdash import config, limits
 from agentdash.accounts.models import Role
 from agentdash.calls.models import Call, CallState, Pause, PauseScope
 from agentdash.calls.pauses import end_pause, is_paused, start_pause
-from agentdash.config.models import SeenTool
 from agentdash.refusals import Conflict
 from agentdash.web.access import Request, requires
+from agentdash.web.approvals.tools import known_tool_names
 
 
 class PauseForm(forms.Form):
@@ -31,13 +31,11 @@ class PauseForm(forms.Form):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        current = config.current()
-        seen = SeenTool.objects.exclude(sha256="").values_list("name", flat=True)
-        tools = sorted({*current.toolbox.tools, *filter(current.toolbox.server_of, seen)})
+        agents, tools = config.current().agents, known_tool_names()
         self.fields["target"].choices = [  # type: ignore[attr-defined]
             ("", _("Choose…")),
             (f"{PauseScope.EVERYTHING}:", _("Everything")),
-            (_("Agents"), [(f"{PauseScope.AGENT}:{name}", name) for name in current.agents]),
+            (_("Agents"), [(f"{PauseScope.AGENT}:{name}", name) for name in agents]),
             (_("Tools"), [(f"{PauseScope.TOOL}:{name}", name) for name in tools]),
         ]
 

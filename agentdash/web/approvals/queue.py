@@ -18,7 +18,8 @@ from agentdash.oversight.masking import masks_for
 from agentdash.refusals import Invalid
 from agentdash.web.access import Request, requires
 from agentdash.web.approvals import wording
-from agentdash.web.approvals.cards import load_cards
+from agentdash.web.approvals.cards import cards_for
+from agentdash.web.approvals.tools import known_tool_names
 from agentdash.web.templatetags.ui import RISKS
 
 PAGE_CALLS = 40
@@ -41,6 +42,10 @@ class Filters(forms.Form):
             # Calls keep the name as it was spelled, which an index can only find exactly.
             spellings = User.objects.named(name).values_list("username", flat=True)
             chosen["requester_name"] = spellings.first() or name
+        if typed := chosen.pop("tool", None):
+            names = known_tool_names()
+            like = [name for name in names if typed.casefold() in name.casefold()]
+            chosen["tool__in"] = [typed] if typed in names or not like else like
         chosen.pop("mine", None)
         return calls.filter(**chosen)
 
@@ -83,7 +88,7 @@ def waiting(request: Request) -> HttpResponse:
         "others": _rows([call for call in page if not call.mine], request.user),
         "next_cursor": last and f"{last.mine:d}.{(last.deadline - EPOCH) // MICROSECOND}.{last.pk}",
     }
-    return _render(request, "approvals/queue.html", filters, page, context)
+    return _render(request, "approvals/queue.html", filters, context)
 
 
 @requires(Role.APPROVER, Role.AUDITOR)
@@ -101,7 +106,7 @@ def past(request: Request) -> HttpResponse:
             raise Invalid(_("This link to a page is broken. Start from the first page.")) from None
     page, last = _page(calls.order_by("-pk"))
     context = {"rows": _rows(page, request.user), "next_cursor": last and last.pk}
-    return _render(request, "approvals/past.html", filters, page, context)
+    return _render(request, "approvals/past.html", filters, context)
 
 
 def next_waiting(user: User, *, after: Call) -> UUID | None:
@@ -146,7 +151,7 @@ def _rows(calls: list[Call], user: User) -> list[dict[str, Any]]:
     """Lists mask sensitive values. The card, where a person decides, shows them."""
     masks = masks_for(call.conversation_id for call in calls)
     rows = []
-    for card in load_cards(calls, user).values():
+    for card in cards_for(calls, user):
         mask = masks[card.call.conversation_id]
         title = mask.text(card.title)
         brief = "" if title else wording.brief(mask.arguments(card.revision))
@@ -155,11 +160,11 @@ def _rows(calls: list[Call], user: User) -> list[dict[str, Any]]:
 
 
 def _render(
-    request: Request, template: str, filters: Filters, page: list[Call], context: dict[str, Any]
+    request: Request, template: str, filters: Filters, context: dict[str, Any]
 ) -> HttpResponse:
     context |= {
         "filters": filters,
         "is_filtered": filters.has_changed(),
-        "tool_names": sorted({call.tool for call in page}),
+        "tool_names": known_tool_names,
     }
     return render(request, f"{template}#list" if request.htmx else template, context)

@@ -16,6 +16,7 @@ from agentdash.accounts.models import Role, User
 from agentdash.calls.models import Pause, PauseScope
 from agentdash.calls.requirements import Quorum
 from agentdash.config import Rule
+from agentdash.config.models import SeenTool
 from agentdash.config.toolbox import may_reach
 from agentdash.oversight import tallies
 from agentdash.refusals import NotFound
@@ -74,6 +75,13 @@ def tool(request: Request, name: str) -> HttpResponse:
         raise NotFound(_("There is no such tool."))
     context |= {"name": name, "entry": next(iter(context["entries"]), None)}
     return _render(request, "approvals/tool.html", context)
+
+
+def known_tool_names() -> list[str]:
+    """Without asking any server: MCP tools as the workers last saw them."""
+    toolbox = config.current().toolbox
+    seen = SeenTool.objects.exclude(sha256="").values_list("name", flat=True)
+    return sorted({*toolbox.tools, *filter(toolbox.server_of, seen if toolbox.servers else ())})
 
 
 def _survey(request: Request, only: str = "") -> dict[str, Any]:

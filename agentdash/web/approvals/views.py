@@ -23,7 +23,7 @@ from agentdash.chat.actions import ask_again
 from agentdash.refusals import Conflict, Invalid, NotAllowed, NotFound, Refusal
 from agentdash.web.access import Request, requires
 from agentdash.web.approvals.card import Card
-from agentdash.web.approvals.cards import load_cards
+from agentdash.web.approvals.cards import cards_for
 from agentdash.web.approvals.editing import ArgumentsForm
 from agentdash.web.approvals.queue import next_waiting
 from tools_app.definition import ToolError
@@ -195,7 +195,7 @@ def _card(request: Request, call_id: UUID) -> Card:
     calls = Call.objects.visible_to(request.user).filter(pk=call_id, gated=True).with_content()
     if (call := calls.first()) is None:
         raise NotFound(_("There is no such call."))
-    card = load_cards([call], request.user)[call.pk]
+    [card] = cards_for([call], request.user)
     if request.htmx:
         card.seen = _parameters(request).get("seen", "")
     return card
