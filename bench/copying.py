@@ -1,0 +1,113 @@
+"""Write rows with COPY, and seal and index them on the way as a worker would."""
+
+import gc
+import random
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import count
+
+import orjson
+from django.db.models import Max
+
+from agentdash.audit import keys, models, tree
+from agentdash.audit.sealer import EVENTS_PER_KEPT_CHECKPOINT
+from agentdash.evidence.checkpoints import Checkpoint
+from agentdash.evidence.events import commit_to, parse_event
+from agentdash.evidence.merkle import hash_leaf
+from agentdash.oversight import entries, tallies
+from agentdash.oversight.masking import Mask
+from agentdash.oversight.models import CallEntry, EventEntry, RunEntry
+from agentdash.oversight.words import as_array
+
+
+class Copier:
+    """Rows are dictionaries by column. Postgres loads one batch while the next is made."""
+
+    def __init__(self, database):
+        self.database = database
+        self.signer = keys.load_signer()
+        self.frontier = tree.read_frontier(tree.latest_checkpoint().size)
+        self.event_ids = count(models.Event.objects.aggregate(last=Max("id"))["last"] + 1)
+        self.numbers = {m: count(m.next_number()) for m in (CallEntry, RunEntry, EventEntry)}
+        self.rows = defaultdict(list)
+        self.chance = random.Random(0)
+        self.loader = ThreadPoolExecutor(1)
+        self.loading = self.loader.submit(gc.freeze)
+
+    def insert(self, model, row):
+        """The row can still be changed until the next flush."""
+        self.rows[model].append(row)
+        return row
+
+    def new_id(self, moment):
+        """In the order of time, as UUIDv7 is."""
+        text = f"{int(moment.timestamp() * 1000):012x}7{self.chance.getrandbits(76):019x}"
+        return f"{text[:8]}-{text[8:12]}-{text[12:16]}-8{text[17:20]}-{text[20:]}"
+
+    def store(self, text, conversation, moment):
+        """Returns what an event holds of the text."""
+        id, salt = self.new_id(moment), f"{self.chance.getrandbits(128):032x}"
+        self.insert(
+            models.Content, {"id": id, "conversation_id": conversation, "salt": salt, "text": text}
+        )
+        return {"id": id, "sha256": commit_to(salt, text)}
+
+    def record(self, type, at, actor=None, **members):
+        event = {"type": type, "at": at, "nonce": f"{self.chance.getrandbits(64):016x}"}
+        if actor:
+            event["actor"] = {"id": actor.pk, "name": actor.username, "roles": actor.roles}
+        body = orjson.dumps(event | {name: value for name, value in members.items() if value})
+        id, leaf = next(self.event_ids), hash_leaf(body)
+        subjects = {"conversation_id": members.get("conversation"), "call_id": members.get("call")}
+        self.insert(
+            models.Event, {"id": id, "at": at, "type": type, "body": body.decode()} | subjects
+        )
+        self.insert(models.Leaf, {"position": self.frontier.size, "event_id": id, "hash": leaf})
+        for (level, index), digest in tree.grow(self.frontier, [leaf]).items():
+            self.insert(models.Node, {"level": level, "index": index, "hash": digest})
+        size = self.frontier.size
+        if not size % EVENTS_PER_KEPT_CHECKPOINT:
+            self.insert(models.Checkpoint, {"size": size, "note": self._sign()})
+        if actor or type not in entries.ROUTINE:
+            self._index(EventEntry, entries.of_event(size, parse_event(body)))
+
+    def index_call(self, dossier):
+        self._index(CallEntry, entries.of_call(dossier, Mask()))
+
+    def index_run(self, dossier):
+        self._index(RunEntry, entries.of_run(dossier, Mask()))
+
+    def flush(self):
+        rows, self.rows = self.rows, defaultdict(list)
+        tallies.recount([], rows[CallEntry])
+        self.loading.result()
+        self.loading = self.loader.submit(self._load, rows)
+
+    def close(self):
+        self.flush()
+        self.loading.result()
+        self.loader.shutdown()
+        models.Head.objects.update(size=self.frontier.size, note=self._sign())
+
+    def _index(self, model, entry):
+        number = next(self.numbers[model])
+        self.insert(model, entry | {"number": number, "terms": as_array(entry["terms"])})
+
+    def _sign(self):
+        return Checkpoint.sign(self.signer, self.frontier.size, self.frontier.root()).note
+
+    def _load(self, rows_by_model):
+        for model, rows in rows_by_model.items():
+            defaults = _defaults(model)
+            columns = ", ".join(f'"{name}"' for name in defaults)
+            statement = f"COPY {model._meta.db_table} ({columns}) FROM STDIN"
+            with self.database.cursor().copy(statement) as copy:
+                for row in rows:
+                    copy.write_row([*(defaults | row).values()])
+
+
+@cache
+def _defaults(model):
+    values = {field.attname: field.get_default() for field in model._meta.concrete_fields}
+    return {name: "{}" if value == [] else value for name, value in values.items()}
