@@ -3,13 +3,13 @@
 from functools import partial
 from typing import Any
 
-from django.db import connection
 from django.utils.translation import gettext as _
 
 from agentdash import live
 from agentdash.accounts.models import Role, User
 from agentdash.audit.catalogue import EventType
 from agentdash.audit.changes import Change
+from agentdash.postgres import advisory
 from agentdash.refusals import NotAllowed, NotFound
 
 
@@ -18,8 +18,7 @@ def lock_accounts(*, actor: User | None, needs: Role | None = Role.ADMIN) -> Use
 
     Accounts change one at a time, or two admins could remove each other at the same moment.
     """
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtext('agentdash.accounts'))")
+    advisory.hold(advisory.ACCOUNTS)
     if actor is None:
         return None
     current = User.objects.usable().filter(pk=actor.pk).first()

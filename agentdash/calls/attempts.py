@@ -1,9 +1,7 @@
 """Run started calls in threads and hold each to its deadline."""
 
 import logging
-import threading
 import time
-from collections import Counter
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from datetime import timedelta
 
@@ -11,10 +9,10 @@ from django.db import InterfaceError, InternalError, OperationalError
 from django.utils import timezone
 
 from agentdash import limits
-from agentdash.calls import reports
+from agentdash.calls import reports, shares
 from agentdash.calls.execution import Outcome, Start, record_late_result
 from agentdash.calls.models import CallState
-from agentdash.calls.proposals import describe, release_connection, tool_threads
+from agentdash.calls.proposals import describe, release_connection
 from tools_app.definition import OutcomeUnknown, ToolError
 from tools_app.secrets import redact
 from tools_app.values import cut, to_text
@@ -27,21 +25,13 @@ DATABASE_PATIENCE_SECONDS = 120
 # The last is how Postgres hangs up on a process that froze inside a transaction.
 DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
 
-_inside_tool: Counter[str] = Counter()
-_counting = threading.Lock()
-
-
-def is_crowded(tool_name: str) -> bool:
-    """Whether this tool already holds its share of this worker's threads."""
-    return _inside_tool[tool_name] >= limits.CALLS_PER_TOOL_PER_WORKER
-
 
 class Attempt:
     def __init__(self, start: Start) -> None:
         self.call = start.call
         self.timeout_seconds = start.tool.timeout_seconds
         self.deadline = time.monotonic() + self.timeout_seconds
-        self.future: Future[Outcome] = tool_threads.submit(_enter_tool, start)
+        self.future: Future[Outcome] = shares.submit(start.call.tool, "call", _enter_tool, start)
 
     def outcome(self) -> Outcome | None:
         """How it ended, or None while it is running and within its deadline."""
@@ -80,8 +70,6 @@ def _enter_tool(start: Start) -> Outcome:
     assert call.started_at is not None
     if timezone.now() - call.started_at > LONGEST_STALL:
         return Outcome(CallState.FAILED, reports.NOT_ENTERED)
-    with _counting:
-        _inside_tool[call.tool] += 1
     try:
         value = start.tool.run(start.arguments, start.context)
     except OutcomeUnknown as error:
@@ -91,7 +79,4 @@ def _enter_tool(start: Start) -> Outcome:
             extra = {"run": call.run_id, "call": call.pk}
             logger.warning("%s raised %s", call.tool, type(error).__name__, extra=extra)
         return Outcome(CallState.FAILED, describe(error))
-    finally:
-        with _counting:
-            _inside_tool[call.tool] -= 1
     return Outcome(CallState.SUCCEEDED, *cut(redact(to_text(value)), limits.RESULT_CHARS))

@@ -5,18 +5,12 @@ from contextlib import contextmanager
 from typing import Any, Protocol, cast
 from uuid import UUID
 
-from django.db import connection
 from django.utils.translation import gettext as _
 
 from agentdash.audit.changes import Change, change
 from agentdash.calls.models import Call, CallQuerySet
 from agentdash.postgres.rows import load
 from agentdash.refusals import NotFound
-
-# Advisory locks. Whoever starts a call holds BRAKES shared, so a pause or a new configuration,
-# which hold it alone, are obeyed from the moment that they commit.
-BRAKES = 1
-WINDOWS = 2
 
 
 class Runs(Protocol):
@@ -51,9 +45,3 @@ def locked_call(call_id: UUID, among: CallQuerySet) -> Iterator[tuple[Change, Ca
 def open_calls(run_id: UUID) -> list[Call]:
     """The run's unfinished calls, in reply order. They all belong to its last step."""
     return load(Call, "WHERE run_id = %s AND ended_at IS NULL ORDER BY position", [run_id])
-
-
-def hold(lock: int) -> None:
-    """Take an advisory lock until the transaction ends."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [lock])

@@ -11,6 +11,7 @@ from agentdash.audit.catalogue import EventType
 from agentdash.audit.changes import Change, change
 from agentdash.calls import locks
 from agentdash.calls.models import Pause, PauseScope
+from agentdash.postgres import advisory
 from agentdash.refusals import Conflict, Invalid, NotAllowed, TooLarge
 
 
@@ -56,5 +57,5 @@ def is_paused(pauses: Collection[tuple[str, str]], agent: str, tool: str | None 
 def _take_brakes(tx: Change, actor: User | None) -> None:
     if actor is not None and not actor.has_role(Role.ADMIN):
         raise NotAllowed(_("Only admins can pause and resume."))
-    locks.hold(locks.BRAKES)
+    advisory.hold(advisory.BRAKES)
     tx.after_commit(partial(live.publish, "approvals", "pauses"))

@@ -1,7 +1,6 @@
 """Look at a call outside any transaction: find its tool, validate it, preview it."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,14 +8,15 @@ from typing import Any
 from django.db import connection
 
 from agentdash import config, limits
-from agentdash.calls import reports
+from agentdash.calls import reports, shares
 from agentdash.calls.models import CallState
 from tools_app.definition import Context, InvalidArguments, Tool, ToolError
 from tools_app.secrets import redact
 from tools_app.values import clean, cut, to_json
 
-# A thread cannot be killed, so one whose tool hangs is left behind. Idle ones are reused.
-tool_threads = ThreadPoolExecutor(max_workers=10_000, thread_name_prefix="tool")
+
+class PreviewOverdue(ToolError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Proposal:
     preview: dict[str, Any] | None = None
     problem: str = ""
     refusal: CallState = CallState.INVALID
+    overdue: bool = False
 
     @cached_property
     def arguments_text(self) -> str:
@@ -54,7 +55,8 @@ def propose(
         return replace(proposal, problem=describe(error))
     except Exception as error:
         problem = reports.CANNOT_PREPARE.format(why=describe(error))
-        return replace(proposal, problem=problem, refusal=CallState.FAILED)
+        overdue = isinstance(error, PreviewOverdue)
+        return replace(proposal, problem=problem, refusal=CallState.FAILED, overdue=overdue)
 
 
 def size_problem(arguments: dict[str, Any]) -> str:
@@ -94,12 +96,15 @@ def _preview(proposal: Proposal, requester: str) -> dict[str, Any] | None:
     tool = proposal.tool
     if tool is None or not tool.has_preview:
         return None
+    if shares.is_used_up(tool.name, "preview"):
+        raise ToolError(reports.PREVIEWS_BUSY)
     release_connection()
-    future = tool_threads.submit(tool.preview, proposal.arguments, Context(user=requester))
+    context = Context(user=requester)
+    future = shares.submit(tool.name, "preview", tool.preview, proposal.arguments, context)
     try:
         preview = clean(future.result(tool.timeout_seconds))
     except TimeoutError:
-        raise ToolError(reports.DEADLINE.format(seconds=tool.timeout_seconds)) from None
+        raise PreviewOverdue(reports.DEADLINE.format(seconds=tool.timeout_seconds)) from None
     except SystemExit as error:
         raise ToolError(describe(error)) from None
     if len(to_json(preview)) > limits.ARGUMENT_CHARS:

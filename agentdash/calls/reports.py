@@ -7,6 +7,7 @@ TOO_MANY_CALLS = "One reply may ask for {limit} calls at most. This one did not 
 TOO_LARGE = "The arguments are longer than {limit:,} characters. Nothing ran."
 TOO_DEEP = "The arguments are nested more than {limit} levels deep. Nothing ran."
 CANNOT_PREPARE = "This call did not run, because it could not be prepared: {why}"
+PREVIEWS_BUSY = "Too many previews of this tool are waiting for an answer. Try again later."
 NO_ACCESS = "The person who asked for this call no longer has access. It did not run."
 DENIED = "Denied by the rule {rule!r}: {reason} The call did not run."
 REJECTED = "Rejected by {name}. The call did not run. Reason: {reason}"

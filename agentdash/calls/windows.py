@@ -8,9 +8,9 @@ from typing import Any
 from django.db import connection
 
 from agentdash.audit.changes import Change
-from agentdash.calls import locks
 from agentdash.calls.models import Call, Revision
 from agentdash.config import Rule
+from agentdash.postgres import advisory
 from tools_app.values import to_json
 
 # Postgres and Python read these patterns alike.
@@ -61,7 +61,7 @@ def totals(
     """
     if as_of is None:
         # Held to the commit: of two calls at once, the second counts the first.
-        locks.hold(locks.WINDOWS)
+        advisory.hold(advisory.WINDOWS)
     tx.flush()
     end = as_of.created_at if as_of else tx.now
     params: dict[str, Any] = {

@@ -20,6 +20,7 @@ from agentdash.calls.models import Call, CallState
 from agentdash.chat import runs
 from agentdash.chat.models import Conversation, Run, RunState
 from agentdash.config import Agent
+from agentdash.postgres import advisory
 from agentdash.refusals import Conflict, Invalid, NotAllowed, NotFound, TooLarge, TooMany
 from tools_app.values import clean_text
 
@@ -98,10 +99,12 @@ def ask_again(call_id: UUID, *, actor: User) -> Run:
     if call.state != CallState.EXPIRED:
         raise Conflict(_("Only an expired call can be asked for again."))
     text = _("That call expired. Please ask again: %(tool)s %(arguments)s")
+    reference = Run.objects.get(pk=call.run_id).reference
     return start_run(
         text % {"tool": call.tool, "arguments": call.revision.arguments.text},
         actor=actor,
         conversation_id=call.conversation_id,
+        reference=(reference and reference.text) or "",
         on_behalf_of=_current_name(call.on_behalf_of_id),
     )
 
@@ -211,7 +214,7 @@ def _tidying(conversation_id: UUID, actor: User) -> Iterator[tuple[Change, Conve
 def _replayed(run: Run) -> Run | None:
     if not run.idempotency_hash:
         return None
-    locks.hold(int(run.idempotency_hash[:15], 16))
+    advisory.hold(int(run.idempotency_hash[:15], 16))
     first = Run.objects.filter(idempotency_hash=run.idempotency_hash).exclude(idempotency_hash="")
     found = first.first()
     if found and found.request_hash != run.request_hash:

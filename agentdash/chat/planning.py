@@ -6,7 +6,7 @@ from uuid import UUID
 
 from agentdash import config
 from agentdash.audit.changes import Change
-from agentdash.calls import attempts, execution, locks
+from agentdash.calls import execution, locks, shares
 from agentdash.calls.execution import Start
 from agentdash.calls.models import Call, CallState
 from agentdash.calls.pauses import is_paused
@@ -86,7 +86,7 @@ def _plan_calls(turn: Turn, controls: Controls, plan: Plan) -> None:
         if is_paused(controls.pauses, run.agent, call.tool):
             paused = True
             continue
-        if attempts.is_crowded(call.tool):
+        if shares.is_crowded(call.tool):
             crowded = True
             continue
         if call.pk not in turn.proposals:

@@ -9,11 +9,12 @@ from uuid import UUID
 from agentdash import live
 from agentdash.audit.catalogue import EventType
 from agentdash.audit.changes import Actor, Change
-from agentdash.calls import execution, locks
+from agentdash.calls import execution
 from agentdash.calls.models import Call, CallState
 from agentdash.chat import broker
 from agentdash.chat.models import Conversation, Run, RunState, Spend
 from agentdash.chat.reasons import Reason
+from agentdash.postgres import advisory
 from agentdash.postgres.rows import load
 
 WAKE_AGAIN_AFTER = timedelta(seconds=3)
@@ -21,8 +22,8 @@ WAKE_AGAIN_AFTER = timedelta(seconds=3)
 
 def lock_run(run_id: UUID) -> Run:
     """Lock the run, and hold off pauses and new configurations, until the transaction ends."""
-    clause = ", pg_advisory_xact_lock_shared(%s) WHERE id = %s FOR UPDATE"
-    for run in load(Run, clause, [locks.BRAKES, run_id]):
+    clause = f", {advisory.IDLE_LIMIT}, pg_advisory_xact_lock_shared(%s) WHERE id = %s FOR UPDATE"
+    for run in load(Run, clause, [advisory.BRAKES, run_id]):
         return run
     raise Run.DoesNotExist
 

@@ -7,7 +7,9 @@ from agentdash.audit.catalogue import EventType
 from agentdash.audit.changes import Change
 from agentdash.chat import runs
 from agentdash.chat.claude.reply import Fault
+from agentdash.chat.claude.request import freeze_prompt
 from agentdash.chat.models import Conversation, Run, RunState, Step
+from agentdash.chat.planning import agent_of
 from agentdash.chat.reasons import Reason
 
 RETRIES = {
@@ -44,8 +46,11 @@ def handle_fault(
 
 def _mend_history(tx: Change, run: Run, conversation: Conversation, fault: Fault) -> bool:
     """Send less from now on, if that can help. It is what keeps a conversation from bricking."""
-    first_run = conversation.first_sent_run
-    if fault.reason == Reason.STALE_THINKING:
+    first_run, thawed = conversation.first_sent_run, False
+    if _refuses_frozen_prompt(run, conversation, fault):
+        thawed = True
+        tx.update(conversation, prompt_id=None)
+    elif fault.reason == Reason.STALE_THINKING:
         if _last_reply(conversation) <= _thinking_after(conversation):
             return False
     elif fault.reason == Reason.CONTEXT_FULL or _refused_twice(run, fault):
@@ -69,9 +74,16 @@ def _mend_history(tx: Change, run: Run, conversation: Conversation, fault: Fault
         actor=None,
         conversation=conversation.pk,
         run=run.pk,
-        data={**data, "reason": fault.reason},
+        data={**data, "reason": fault.reason, "thawed": thawed},
     )
     return True
+
+
+def _refuses_frozen_prompt(run: Run, conversation: Conversation, fault: Fault) -> bool:
+    """The API objects to a system prompt or tools that the agent no longer has."""
+    if fault.reason != Reason.BAD_REQUEST or not fault.detail.startswith(("tools", "system")):
+        return False
+    return conversation.prompt_id not in (None, freeze_prompt(agent_of(run)).digest)
 
 
 def _refused_twice(run: Run, fault: Fault) -> bool:

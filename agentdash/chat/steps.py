@@ -1,7 +1,7 @@
 """Judge a reply, and store it with the calls that it asks for."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from agentdash import limits, live
@@ -44,7 +44,8 @@ def judge(reply: Reply, run: Run, history: History) -> list[Asked]:
         return []
     reply.blocks = history.replayable(reply.blocks, reply.stop_reason)
     uses = [block for block in reply.blocks if block["type"] == "tool_use"]
-    return [_look_at(use, position, run) for position, use in enumerate(uses)]
+    overdue: dict[str, Proposal] = {}
+    return [_look_at(use, position, run, overdue) for position, use in enumerate(uses)]
 
 
 def record_step(tx: Change, run: Run, reply: Reply, usage: dict, prompt_digest: str) -> Step:
@@ -114,12 +115,17 @@ def request_call(tx: Change, run: Run, position: int, asked: Asked) -> Call:
     return call
 
 
-def _look_at(use: Block, position: int, run: Run) -> Asked:
+def _look_at(use: Block, position: int, run: Run, overdue: dict[str, Proposal]) -> Asked:
+    """A reply waits out a tool's hanging preview once: `overdue` remembers those."""
     name, arguments = str(use.get("name")), use.get("input") or {}
-    if position < limits.CALLS_PER_STEP:
-        proposal = propose(run.agent, name, arguments, requester=run.requester_name)
-    else:
+    if position >= limits.CALLS_PER_STEP:
         problem = reports.TOO_MANY_CALLS.format(limit=limits.CALLS_PER_STEP)
         proposal = Proposal(arguments, problem=problem)
+    elif name in overdue:
+        proposal = replace(overdue[name], arguments=arguments)
+    else:
+        proposal = propose(run.agent, name, arguments, requester=run.requester_name)
+        if proposal.overdue:
+            overdue[name] = proposal
     # A made-up name is the model's text, and this one goes into events that cannot be erased.
     return Asked(use["id"], re.sub(r"[^a-zA-Z0-9_-]", "_", name[:64]), proposal)

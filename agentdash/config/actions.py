@@ -1,26 +1,21 @@
 """Activating a version of the configuration, and logging what MCP servers change."""
 
-from django.db import connection
-
 from agentdash.audit.catalogue import EventType
 from agentdash.audit.changes import Actor, change
 from agentdash.config.configuration import Config
 from agentdash.config.models import ConfigVersion, SeenTool
 from agentdash.config.process import active_digest, current
+from agentdash.postgres import advisory
 from tools_app.definition import Tool, hash_json
 from tools_app.values import to_json
 
 __all__ = ["activate", "active_digest", "refresh_tools"]
 
-# Starts of calls hold this lock shared, so none starts under a version that is being replaced.
-ACTIVATION_LOCK = 1
-SEEN_TOOLS_LOCK = 0x6D6370  # "mcp"
-
 
 def activate(config: Config, *, actor: Actor | None) -> bool:
     """Make `config` the active version. Returns False, and logs nothing, if it already is."""
     with change() as tx:
-        _lock(ACTIVATION_LOCK)
+        advisory.hold(advisory.BRAKES)
         previous = active_digest()
         if previous == config.digest:
             return False
@@ -64,7 +59,7 @@ def _log_changes(config: Config, server: str, tools: dict[str, Tool]) -> list[st
     }
     changed = []
     with change() as tx:
-        _lock(SEEN_TOOLS_LOCK)
+        advisory.hold(advisory.SEEN_TOOLS)
         if active_digest() != config.digest:  # Two versions would undo each other's notes.
             return []
         seen = {row.name: row for row in SeenTool.objects.filter(server=server)}
@@ -84,8 +79,3 @@ def _log_changes(config: Config, server: str, tools: dict[str, Tool]) -> list[st
                 )
                 changed.append(name)
     return changed
-
-
-def _lock(key: int) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [key])

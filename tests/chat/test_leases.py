@@ -1,12 +1,14 @@
 """Whose silence it was: a worker's, or the database's."""
 
+import threading
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
-from agentdash.chat import claims
+from agentdash.chat import claims, loop
 from agentdash.chat.models import Worker
+from agentdash.postgres import advisory
 from tests.harness.model import use
 
 
@@ -41,3 +43,24 @@ def test_after_an_outage_the_others_get_one_lease_to_come_back(desk, inside_a_to
     claims._unsteady_until -= claims.LEASE.total_seconds()
     desk.lose_worker(run)
     assert desk.states(run) == ["unknown"]
+
+
+def test_a_worker_that_freezes_inside_a_transaction_holds_nobody_up(desk, monkeypatch):
+    monkeypatch.setattr(advisory, "IDLE_LIMIT", advisory.IDLE_LIMIT.replace("8s", "1s"))
+    frozen, thaw, plan_next = threading.Event(), threading.Event(), loop.plan_next
+
+    def freeze_once(turn):
+        if turn.run.replies and not frozen.is_set():
+            frozen.set()
+            thaw.wait(30)
+        return plan_next(turn)
+
+    monkeypatch.setattr(loop, "plan_next", freeze_once)
+    run = desk.start([use("tag", order="A")])
+    worker = desk.drive_in_background(run)
+    assert frozen.wait(10)
+    desk.lose_worker(run)
+    assert desk.reload(run).state == "queued"
+    thaw.set()
+    worker.join()
+    assert (desk.work(run).state, len(desk.books.effects)) == ("done", 1)

@@ -6,7 +6,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from agentdash.audit.sealer import seal_all
 from agentdash.chat.claude.choice import is_recent
+from agentdash.oversight.verification import verify_database
+from tests.harness.desk import BANK
 from tests.harness.model import use
 
 CANCEL = use("cancel", order="B-20")
@@ -241,3 +244,15 @@ def test_recent_models_are_asked_for_compaction_and_thinking_summaries(desk):
 )
 def test_a_models_generation_is_read_from_any_providers_name(model, recent):
     assert is_recent(model) is recent
+
+
+def test_frozen_tools_that_the_api_refuses_give_way_to_todays(desk):
+    refusal = {"fail": 400, "message": "tools.2.input_schema: is invalid", "then": "Mended."}
+    first = desk.ask({"thinking": "Hm.", "then": "One."})
+    assert desk.ask(refusal, after=first).reason == "bad_request"
+
+    desk.configure(base=BANK.replace('"odd", ', ""))
+    assert desk.ask(refusal, after=first).answer_text == "Mended."
+    assert "odd" not in [tool["name"] for tool in desk.model.requests()[-1]["tools"]]
+    seal_all()
+    assert verify_database()

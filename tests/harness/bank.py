@@ -17,6 +17,7 @@ class Books:
         self.release = threading.Event()
         self.meeting = threading.Barrier(2, timeout=5)
         self.troubles = []
+        self.slow_previews = 0
 
     def enter(self, *effect, key=None):
         self.effects.append(effect)
@@ -90,6 +91,9 @@ def set_price(ctx: Context, price: int) -> str:
 def describe_refund(order: str, amount: int) -> Preview:
     if order == "none":
         raise ToolError("No such order.")
+    if order == "slow":
+        books.slow_previews += 1
+        books.release.wait(30)
     facts = {"status": books.statuses.get(order, "paid")}
     return Preview(f"Refund {amount} on {order}", facts, {"refunds so far": len(books.effects)})
 

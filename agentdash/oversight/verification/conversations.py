@@ -103,12 +103,14 @@ class _Replay:
             run["last_step"] = step["number"]
             if not step["fault"] and run["ended_at"] is None:
                 run["replies"] += 1
-                landmarks["replied"] = min(landmarks.get("replied", event), event)
+                landmarks["prompted"] = max(landmarks.get("prompted", event), event)
         elif entry.type == EventType.RUN_ENDED:
             run |= copy(data, ["state", "reason", "answer_id"])
             run |= {"ended_at": entry.at, "changed_at": entry.at}
         elif entry.type == EventType.HISTORY_TRIMMED:
             landmarks["trimmed"] = max(landmarks.get("trimmed", event), event)
+            if data["thawed"]:
+                landmarks["prompted"] = max(landmarks.get("prompted", event), event)
 
 
 def _new_run(entry: Entry) -> Row:
@@ -149,7 +151,7 @@ def _conversation(landmarks: dict[str, Logged]) -> Row:
         "id": opened.conversation,
         "agent": opened.data["agent"],
         "created_at": opened.at,
-        "prompt_id": entries["replied"].data["prompt"] if "replied" in entries else None,
+        "prompt_id": entries["prompted"].data.get("prompt") if "prompted" in entries else None,
         **person("owner", opened.actor),
         **(copy(entries["trimmed"].data, _TRIMMING) if "trimmed" in entries else _TRIMMING),
         **({"erased_at": erased.at, "title": Private()} if erased else {"erased_at": None}),

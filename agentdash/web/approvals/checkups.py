@@ -6,7 +6,8 @@ from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
-from agentdash.calls.proposals import describe, release_connection, tool_threads
+from agentdash.calls.proposals import describe, release_connection
+from agentdash.calls.shares import tool_threads
 from agentdash.config import Config
 from tools_app.definition import Health, Tool
 from tools_app.mcp import Listing, McpServer

@@ -1,0 +1,18 @@
+"""Advisory locks, which last until the transaction ends."""
+
+from django.db import connection
+
+# Whoever starts a call holds BRAKES shared, so a pause or a new configuration, which hold it
+# alone, are obeyed from the moment that they commit.
+BRAKES = 1
+WINDOWS = 2
+SEEN_TOOLS = 3
+ACCOUNTS = 4
+
+# A process that freezes while it holds a lock is hung up on, or all others would queue behind it.
+IDLE_LIMIT = "set_config('idle_in_transaction_session_timeout', '8s', true)"
+
+
+def hold(lock: int) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {IDLE_LIMIT}, pg_advisory_xact_lock(%s)", [lock])
