@@ -21,6 +21,11 @@ from tools_app.values import clean_text
 
 # Segments double in size from the first to the second.
 SMALLEST_SEGMENT, LARGEST_SEGMENT = 256, 16_384
+WALKED_ENTRIES = 1_000
+
+_IN_TIME = "at >= %s::timestamptz AND at < %s::timestamptz"
+
+Query = tuple[str, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -65,40 +70,56 @@ class Lookup:
         stop = self.numbers.stop if number is None else min(number, self.numbers.stop)
         return replace(self, numbers=range(self.numbers.start, stop))
 
-    def select(
-        self, columns: str, *, limit: int | None = None, newest_first: bool = True
-    ) -> tuple[str, list[Any]]:
+    def select(self, columns: str, *, limit: int | None = None, newest_first: bool = True) -> Query:
         """A query and its parameters. `columns` begins with `number`."""
-        table = self.model._meta.db_table
-        bounds: list[Any] = [self.numbers.start, self.numbers.stop]
-        bounds += [self.since or "-infinity", self.until or "infinity"]
-        in_time = "at >= %s::timestamptz AND at < %s::timestamptz"
         if not self.alternatives:
-            return f"SELECT {columns} FROM {table} WHERE false", []
+            return f"SELECT {columns} FROM {self.model._meta.db_table} WHERE false", []
         if not all(self.alternatives):
-            order = "ORDER BY number DESC" if newest_first else ""
-            inside = f"number >= %s AND number < %s AND {in_time}"
-            return f"SELECT {columns} FROM {table} WHERE {inside} {order} LIMIT %s", [
-                *bounds,
-                limit,
-            ]
+            return self._walk(columns, limit, newest_first)
+        if not (limit and newest_first):
+            return self._probe(columns, limit, newest_first)
+        # A common word fills the page from the newest entries, and the second half never runs.
+        recent = replace(self, numbers=self.numbers[-WALKED_ENTRIES:])
+        walk, walked = recent._walk(columns, limit, newest_first)
+        probe, probed = self.below(recent.numbers.start)._probe(columns, limit, newest_first)
+        return f"({walk}) UNION ALL ({probe}) LIMIT %s", [*walked, *probed, limit]
 
+    def _walk(self, columns: str, limit: int | None, newest_first: bool) -> Query:
+        has_terms, arrays = self._any("terms @> %s::bigint[]")
+        sql = f"""
+            SELECT {columns} FROM {self.model._meta.db_table}
+            WHERE {has_terms} AND number >= %s AND number < %s AND {_IN_TIME}
+            {"ORDER BY number DESC" if newest_first else ""} LIMIT %s
+        """
+        return sql, [*arrays, *self._bounds, limit]
+
+    def _probe(self, columns: str, limit: int | None, newest_first: bool) -> Query:
         keys = "oversight_keys(terms, number) @> oversight_keys(%s::bigint[], segment)"
-        has_keys = " OR ".join([keys] * len(self.alternatives))
-        has_terms = " OR ".join(["terms @> %s::bigint[]"] * len(self.alternatives))
-        arrays = [as_array(terms) for terms in self.alternatives]
-        # `+ 0` keeps the planner from walking the index of numbers instead.
-        order = "ORDER BY number + 0 DESC" if newest_first else ""
+        has_keys, arrays = self._any(keys)
+        has_terms, _ = self._any("terms @> %s::bigint[]")
         # A lateral join can only be a nested loop, which keeps the order of the segments.
+        # `+ 0` keeps the planner from walking the index of numbers instead.
         sql = f"""
             SELECT found.* FROM unnest(%s::bigint[]) segment, LATERAL (
-                SELECT {columns} FROM {table}
-                WHERE ({has_keys}) AND ({has_terms})
-                    AND number + 0 >= %s AND number + 0 < %s AND {in_time}
-                {order} LIMIT %s
+                SELECT {columns} FROM {self.model._meta.db_table}
+                WHERE {has_keys} AND {has_terms}
+                    AND number + 0 >= %s AND number + 0 < %s AND {_IN_TIME}
+                {"ORDER BY number + 0 DESC" if newest_first else ""} LIMIT %s
             ) found LIMIT %s
         """
-        return sql, [as_array(_segments(self.numbers)), *arrays, *arrays, *bounds, limit, limit]
+        segments = as_array(_segments(self.numbers))
+        return sql, [segments, *arrays, *arrays, *self._bounds, limit, limit]
+
+    def _any(self, condition: str) -> Query:
+        if not all(self.alternatives):
+            return "true", []
+        either = " OR ".join([condition] * len(self.alternatives))
+        return f"({either})", [as_array(terms) for terms in self.alternatives]
+
+    @property
+    def _bounds(self) -> list[Any]:
+        times = [self.since or "-infinity", self.until or "infinity"]
+        return [self.numbers.start, self.numbers.stop, *times]
 
 
 def _segments(numbers: range) -> Iterator[int]:

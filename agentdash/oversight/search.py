@@ -65,7 +65,12 @@ class Page(Generic[Row]):
 
 
 def find_calls(
-    user: User, wanted: CallFilter, *, cursor: str | None = None, limit: int = PAGE_ROWS
+    user: User,
+    wanted: CallFilter,
+    *,
+    cursor: str | None = None,
+    limit: int = PAGE_ROWS,
+    results: bool = True,
 ) -> Page[Call]:
     """The matching calls that `user` may see, newest first, with their content loaded."""
     catch_up()
@@ -73,7 +78,8 @@ def find_calls(
         lookup = look_up_calls(wanted).having(*_visible_to(user)).below(read_cursor(cursor))
         found = fetch(*lookup.select("number, id", limit=limit + 1))
     ids = [id for _number, id in found[:limit]]
-    calls = Call.objects.visible_to(user).with_content().in_bulk(ids)
+    rows = Call.objects.visible_to(user).with_content()
+    calls = (rows if results else rows.defer("result__text")).in_bulk(ids)
     return Page([calls[id] for id in ids if id in calls], _next(found, limit))
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 
 from agentdash.audit.catalogue import EventType
-from agentdash.audit.models import Event
+from agentdash.audit.models import Event, Leaf
 from agentdash.audit.reading import fetch, snapshot
 from agentdash.oversight.entries import ROUTINE
 from agentdash.oversight.indexing import catch_up
@@ -58,9 +58,10 @@ def _looked_up(wanted: EventFilter, below: int | None, limit: int) -> list[int]:
 
 
 def _walked(wanted: EventFilter, below: int | None, limit: int) -> list[int]:
-    events = _narrowed(wanted)
+    events = _narrowed(wanted).filter(leaf__isnull=False)
     if not (wanted.since or wanted.until):
-        return _numbers(_before(events, below).order_by("-leaf__position")[:limit])
+        events = events if below is None else events.filter(leaf__position__lt=below - 1)
+        return _numbers(events.order_by("-leaf__position")[:limit])
     # Only the index of times leads straight to a period, and its order differs a little.
     if seen := below and Event.objects.filter(leaf__position=below - 1).first():
         events = events.filter(Q(at__lt=seen.at) | Q(pk__lt=seen.pk), at__lte=seen.at)
@@ -68,8 +69,11 @@ def _walked(wanted: EventFilter, below: int | None, limit: int) -> list[int]:
 
 
 def _of_conversation(wanted: EventFilter, below: int | None, limit: int) -> list[int]:
-    events = _before(_narrowed(wanted).filter(conversation_id=wanted.conversation), below)
-    numbers = sorted(_numbers(events), reverse=True)
+    # With a join, the planner might walk every leaf in search of this conversation's.
+    number = Leaf.objects.filter(event=OuterRef("pk")).values_list(F("position") + 1)
+    events = _narrowed(wanted).filter(conversation_id=wanted.conversation)
+    every = events.values_list(Subquery(number), flat=True)
+    numbers = sorted((n for n in every if n and (below is None or n < below)), reverse=True)
     if wanted.person:
         theirs = Lookup.of(EventEntry).by_person("person", wanted.person).alternatives
         entries = EventEntry.objects.filter(pk__in=numbers).order_by("-pk")
@@ -80,12 +84,7 @@ def _of_conversation(wanted: EventFilter, below: int | None, limit: int) -> list
 def _narrowed(wanted: EventFilter) -> QuerySet[Event]:
     kinds = [kind for kind in EventType if wanted.type in (kind, kind.partition(".")[0])]
     conditions = {"type__in": kinds, "at__gte": wanted.since, "at__lt": wanted.until}
-    sealed = Event.objects.filter(leaf__isnull=False)
-    return sealed.filter(**{name: value for name, value in conditions.items() if value})
-
-
-def _before(events: QuerySet[Event], number: int | None) -> QuerySet[Event]:
-    return events if number is None else events.filter(leaf__position__lt=number - 1)
+    return Event.objects.filter(**{name: value for name, value in conditions.items() if value})
 
 
 def _numbers(events: QuerySet[Event]) -> list[int]:

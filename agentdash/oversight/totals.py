@@ -13,7 +13,7 @@ from agentdash.oversight.periods import Period, Unit
 from agentdash.oversight.search import CallFilter, look_up_calls
 
 # Without tallies to help, counting reads each match, so a page stops here unless it is asked.
-QUICK_COUNT = 5_000
+QUICK_COUNT = 2_000
 # A chosen period is drawn in full up to this length, and otherwise only where it has calls.
 FULLY_DRAWN_DAYS = 366
 

@@ -64,7 +64,7 @@ def calls(request: Request) -> HttpResponse:
     form, cursor = CallFilterForm(request.GET), request.GET.get("cursor")
 
     def read() -> Context:
-        page = search.find_calls(request.user, form.wanted, cursor=cursor)
+        page = search.find_calls(request.user, form.wanted, cursor=cursor, results=False)
         context = {"rows": rows_of(page.items), "next_cursor": page.next, **read_verification()}
         if cursor or not page.items:
             return context

@@ -84,7 +84,8 @@ def sample(request: Request) -> HttpResponse:
         catch_up()
         with snapshot():
             ids, population = form.draw.take(form.wanted)
-        calls = {str(call.pk): call for call in Call.objects.with_content().filter(pk__in=ids)}
+        drawn = Call.objects.with_content().defer("result__text").filter(pk__in=ids)
+        calls = {str(call.pk): call for call in drawn}
         rows = rows_of([calls[id] for id in ids if id in calls])
         is_growing = not form.period.until or form.period.until > timezone.now()
         return {"draw": form.draw, "rows": rows, "population": population, "is_growing": is_growing}
