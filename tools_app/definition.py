@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -125,6 +126,13 @@ class Tool(ABC):
     @cached_property
     def fingerprint(self) -> str:
         return hash_json(self.definition())
+
+
+def seconds_left(deadline: float) -> float:
+    """Ask just before a request goes out: past the deadline, a person may be doing it by hand."""
+    if (seconds := deadline - time.monotonic()) <= 0:
+        raise ToolError("The deadline passed before the request could be sent.")
+    return seconds
 
 
 def hash_json(value: Any) -> str:

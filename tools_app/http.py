@@ -19,6 +19,7 @@ from tools_app.definition import (
     Risk,
     ToolError,
     hash_json,
+    seconds_left,
 )
 from tools_app.failures import describe
 from tools_app.http_client import Credentials, client, ensure_web_address
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
 CONNECT_SECONDS = 5
 MAX_ERROR_CHARS = 2000
 MAX_URL_CHARS = 16_000
+# Read past the cap, so that a secret which crosses it is seen whole.
+OVERLAP_BYTES = 16_000
 CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
 
 
@@ -113,6 +116,9 @@ class HttpTool(SchemaTool):
         import httpx2
 
         request = self._request(arguments, context)
+        seconds = seconds_left(deadline)  # Fetching a token may have taken them all.
+        timeout = httpx2.Timeout(seconds, connect=min(CONNECT_SECONDS, seconds / 2))
+        request.extensions["timeout"] = timeout.as_dict()
         # A kept connection may have closed unseen, which would look like an unanswered request.
         sender = client(keep_alive=not self._changes)
         try:
@@ -138,14 +144,9 @@ class HttpTool(SchemaTool):
         headers.update(self.credentials.headers())
         if context.idempotency_key:
             headers["Idempotency-Key"] = context.idempotency_key
-        connect_seconds = min(CONNECT_SECONDS, self.timeout_seconds / 2)
         try:
             request = client(keep_alive=not self._changes).build_request(
-                declaration.method,
-                self._url(arguments),
-                headers=headers,
-                content=body,
-                timeout=httpx2.Timeout(self.timeout_seconds, connect=connect_seconds),
+                declaration.method, self._url(arguments), headers=headers, content=body
             )
         except httpx2.InvalidURL:
             request = None
@@ -179,13 +180,15 @@ class HttpTool(SchemaTool):
         for part in response.iter_text():
             parts.append(part)
             size += len(part.encode(errors="replace"))
-            if size > limit:
-                start = redact("".join(parts)).encode(errors="replace")[:limit]
-                note = f"[The response is longer. Only its first {limit:,} bytes were read.]"
-                return f"{note}\n{start.decode(errors='ignore')}"
+            if size > limit + OVERLAP_BYTES:
+                break
             if time.monotonic() > deadline:
                 raise OutcomeUnknown("The response did not end in time.")
-        return "".join(parts).removeprefix("\ufeff")
+        text = "".join(parts).removeprefix("\ufeff")
+        if size <= limit:
+            return text
+        start = redact(text).encode(errors="replace")[:limit].decode(errors="ignore")
+        return f"[The response is longer. Only its first {limit:,} bytes were read.]\n{start}"
 
 
 def _ensure_placed(declaration: HttpDeclaration, schema: Mapping[str, Any]) -> None:
@@ -196,6 +199,9 @@ def _ensure_placed(declaration: HttpDeclaration, schema: Mapping[str, Any]) -> N
     ensure_web_address(url)
     if re.search("[{}]", PLACEHOLDER.sub("", VARIABLE.sub("", url))):
         raise DefinitionError("The URL has a stray brace. Write an argument as {name}.")
+    for name in re.findall(r"(?<=[/=])[:<](\w+)", url):
+        if name in arguments:
+            raise DefinitionError(f"Write `{name}` in the URL as {{{name}}}.")
     if "#" in url:
         raise DefinitionError("What follows # in a URL is never sent. Remove it, or write %23.")
     for name in [*in_url, *declaration.query, *declaration.body]:

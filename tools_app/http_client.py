@@ -12,7 +12,7 @@ from urllib.parse import quote_plus, urlsplit
 from tools_app.declarations import OAuth
 from tools_app.definition import DefinitionError, ToolError
 from tools_app.failures import describe
-from tools_app.secrets import VARIABLE, expand, expand_url, forget, remember
+from tools_app.secrets import VARIABLE, expand, expand_url, forget, redact, remember
 
 if TYPE_CHECKING:
     import httpx2
@@ -110,9 +110,8 @@ class Credentials:
                 timeout=TOKEN_SECONDS,
             )
             if not response.is_success:
-                raise ToolError(
-                    f"No OAuth token was issued: HTTP {response.status_code} {response.text[:300]}"
-                )
+                reason = redact(response.text)[:300]
+                raise ToolError(f"No OAuth token was issued: HTTP {response.status_code} {reason}")
             grant = response.json()
             token, seconds = str(grant["access_token"]), float(grant.get("expires_in") or 300)
         except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, KeyError, TypeError) as error:

@@ -169,14 +169,15 @@ class McpTool(SchemaTool):
     remote_name: str
 
     def run(self, arguments: Mapping[str, Any], context: Context) -> str:
+        deadline = time.monotonic() + self.timeout_seconds
         if self.risk is Risk.READ:
             with suppress(_Refused):  # The server may have restarted and forgotten the session.
-                return self._call(arguments, context)
+                return self._call(arguments, context, deadline)
         # Listing first reconnects while that is still harmless, and shows a changed definition.
         listed = self.server.tool(self.name, fresh=True)
         if listed is None or listed.fingerprint != self.fingerprint:
             raise ToolError("The server has changed or removed this tool, so it was not called.")
-        return self._call(arguments, context)
+        return self._call(arguments, context, deadline)
 
     def health(self) -> Health:
         failure = self.server.listing().failure
@@ -188,9 +189,9 @@ class McpTool(SchemaTool):
             "remote": self.remote_name,
         }
 
-    def _call(self, arguments: Mapping[str, Any], context: Context) -> str:
+    def _call(self, arguments: Mapping[str, Any], context: Context, deadline: float) -> str:
         call = self.server.connection.call_tool(
-            self.remote_name, arguments, context.idempotency_key, self.timeout_seconds
+            self.remote_name, arguments, context.idempotency_key, deadline
         )
         try:
             result = _loop.submit(call).result()

@@ -20,7 +20,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from tools_app.declarations import McpDeclaration
-from tools_app.definition import OutcomeUnknown, ToolError
+from tools_app.definition import OutcomeUnknown, ToolError, seconds_left
 from tools_app.failures import describe
 from tools_app.http_client import Credentials
 from tools_app.secrets import expand, expand_url, redact
@@ -68,16 +68,17 @@ class Connection:
             raise ToolError(redact(f"The MCP server {self._name} is down. {reason}")) from error
 
     async def call_tool(
-        self, name: str, arguments: Mapping[str, Any], key: str, timeout_seconds: float
+        self, name: str, arguments: Mapping[str, Any], key: str, deadline: float
     ) -> Any:
         """Send one request, once. Raises ToolError, or OutcomeUnknown if no answer comes."""
         while (link := self._link) is None or not link.client.done():
             await self.list_tools()
+        seconds = seconds_left(deadline)
         meta: Any = {"agentdash/idempotency-key": key} if key else None
         call = asyncio.create_task(link.client.result().call_tool(name, dict(arguments), meta=meta))
         link.calls.add(call)
         try:
-            return await asyncio.wait_for(call, timeout_seconds)
+            return await asyncio.wait_for(call, seconds)
         except Exception as error:
             if isinstance(error, ConnectionClosedError | SessionNotFoundError):
                 self._retire(link)
@@ -189,7 +190,8 @@ class _Auth(httpx2.Auth):
 
 def _was_refused(error: Exception) -> bool:
     if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
-        return True
+        # A GET is the SDK trying to resume the answer to a call that has already gone out.
+        return error.__cause__.request.method == "POST"
     refusals = (INVALID_PARAMS, METHOD_NOT_FOUND)
     return isinstance(error, SessionNotFoundError) or (
         isinstance(error, MCPError) and error.code in refusals

@@ -11,8 +11,11 @@ from psycopg.rows import dict_row
 from psycopg_pool import ConnectionPool
 
 from tools_app.definition import OutcomeUnknown, ToolError
+from tools_app.secrets import redact
 
 CONNECT_SECONDS = 5
+# A message may quote a whole value.
+MAX_MESSAGE_CHARS = 1000
 
 _lock = threading.Lock()
 _pools: dict[str, ConnectionPool[Any]] = {}
@@ -34,7 +37,7 @@ def committing(connection: psycopg.Connection[Any]) -> Iterator[None]:
 
 def explain(error: psycopg.Error) -> str:
     parts = [error.diag.message_primary or str(error).partition("\n")[0], error.diag.message_hint]
-    return " ".join(f"{part.rstrip('.')}." for part in parts if part)
+    return " ".join(f"{redact(part)[:MAX_MESSAGE_CHARS].rstrip('.')}." for part in parts if part)
 
 
 def pool(url: str) -> ConnectionPool[Any]:

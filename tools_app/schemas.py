@@ -14,6 +14,15 @@ from tools_app.names import ensure_argument_name
 COMBINATIONS = ("allOf", "anyOf", "oneOf")
 ANNOTATIONS = {"title", "description", "default", "examples", "deprecated", "$comment", "$schema"}
 HELPER_KEYWORDS = {"$defs", "definitions", "then", "else", "minContains", "maxContains"}
+# A limit on a value of another type is ignored.
+LIMITS = {
+    "string": {"minLength", "maxLength", "pattern"},
+    "number": {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"},
+    "array": {"minItems", "maxItems", "uniqueItems", "items"},
+}
+# JSON Schema's and OpenAPI's formats that only tell the model what to write.
+UNCHECKED_FORMATS = {"date-time", "time", "duration", "hostname", "uri", "uri-reference", "iri"}
+UNCHECKED_FORMATS |= {"int32", "int64", "float", "double", "byte", "binary", "password"}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -72,6 +81,7 @@ def ensure_no_typos(schema: Mapping[str, Any]) -> None:
         for key in part:
             if key not in keywords and not key.startswith("x-"):
                 raise DefinitionError(f"`{key}` is not a schema keyword. {suggest(key, keywords)}")
+        _ensure_limits_apply(part, {*validator.FORMAT_CHECKER.checkers, *UNCHECKED_FORMATS})
         if "default" in part and not validator.evolve(schema=part).is_valid(part["default"]):
             raise DefinitionError(f"The default {part['default']!r} does not fit its own schema.")
         for name in part.get("required", ()):
@@ -80,6 +90,20 @@ def ensure_no_typos(schema: Mapping[str, Any]) -> None:
                 raise DefinitionError(f"`{name}` is required but is not in `properties`. {hint}")
     if schema["additionalProperties"] is not False:
         raise DefinitionError("List every argument in `properties`, without additionalProperties.")
+
+
+def _ensure_limits_apply(part: Mapping[str, Any], formats: set[str]) -> None:
+    if "format" in part and part["format"] not in formats:
+        hint = suggest(part["format"], sorted(formats))
+        raise DefinitionError(f"`{part['format']}` is not a format. {hint}")
+    written = part.get("type", list(LIMITS))
+    types = [written] if isinstance(written, str) else written
+    for kind, limits in LIMITS.items():
+        applies = kind in types or (kind == "number" and "integer" in types)
+        if not applies and (idle := limits & set(part)):
+            raise DefinitionError(
+                f"`{min(idle)}` limits only the type {kind}, so it does nothing for {types[0]}."
+            )
 
 
 def _ensure_valid(schema: Mapping[str, Any]) -> None:

@@ -1,15 +1,14 @@
 """Secrets enter through `${VARIABLES}`, and are taken out of any text that echoes them."""
 
 import base64
-import json
 import logging
 import os
 import re
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
-from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from tools_app.definition import ToolError
 
@@ -19,9 +18,17 @@ MASK = "[secret]"
 MIN_CHARS = 4
 MIN_CHARS_INSIDE_WORDS = 8
 
+
+class _Spelling(NamedTuple):
+    length: int
+    # A part that no escaping changes. Looking for it is much faster than the pattern.
+    landmark: str
+    pattern: re.Pattern[str]
+
+
 _lock = threading.Lock()
-_known: dict[str, set[str]] = {}
-_spellings: tuple[str, ...] = ()
+_known: dict[str, set[_Spelling]] = {}
+_spellings: tuple[_Spelling, ...] = ()
 
 
 def expand(template: str) -> str:
@@ -48,7 +55,8 @@ def remember(secret: str) -> None:
         return
     # A password that is also the name of its user or database would take that name out of results.
     parts = [part for part in _credentials_in(secret) if secret.count(part) < 2]
-    spellings = {one for part in [secret, *parts] if len(part) >= MIN_CHARS for one in _spell(part)}
+    forms = {one for part in [secret, *parts] if len(part) >= MIN_CHARS for one in _encode(part)}
+    spellings = set(map(_spell, forms))
     with _lock:
         _sort_spellings(spellings)
         _known[secret] = spellings
@@ -63,13 +71,9 @@ def forget(secret: str) -> None:
 
 def redact(text: str) -> str:
     """Replace every known secret, also where it is quoted, escaped or encoded."""
-    for spelling in _spellings:
-        if spelling not in text:
-            continue
-        if len(spelling) >= MIN_CHARS_INSIDE_WORDS:
-            text = text.replace(spelling, MASK)
-        else:
-            text = re.sub(rf"(?<![^\W_]){re.escape(spelling)}(?![^\W_])", MASK, text)
+    for _, landmark, pattern in _spellings:
+        if landmark in text:
+            text = pattern.sub(MASK, text)
     return text
 
 
@@ -110,22 +114,40 @@ def _read(name: str) -> str:
     return value
 
 
-def _sort_spellings(more: set[str]) -> None:
+def _sort_spellings(more: set[_Spelling]) -> None:
     global _spellings
-    _spellings = tuple(sorted(more.union(*_known.values()), key=len, reverse=True))
+    _spellings = tuple(sorted(more.union(*_known.values()), key=lambda one: -one.length))
 
 
-def _spell(secret: str) -> Iterator[str]:
+def _spell(form: str) -> _Spelling:
+    pattern = re.sub("[^a-zA-Z0-9]", lambda match: _escapes(match[0]), form)
+    if len(form) < MIN_CHARS_INSIDE_WORDS:
+        pattern = rf"(?<![^\W_]){pattern}(?![^\W_])"
+    landmark = max(re.findall("[a-zA-Z0-9]*", form), key=len)
+    return _Spelling(len(form), landmark, re.compile(pattern))
+
+
+def _escapes(character: str) -> str:
+    """A pattern for one character in JSON, a URL, HTML or a repr, also when escaped twice.
+
+    Encoders disagree on what to escape: .NET writes + as \\u002B, Go & as \\u0026, PHP / as \\/.
+    """
+    raw, code, slash = os.fsencode(character), ord(character), r"\\{1,4}"
+    units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    ways = [
+        "".join(f"{slash}u{unit}" for unit in units),
+        "".join(f"(?:%(?:25)?|{slash}x){byte:02x}" for byte in raw),
+        f"&(?:amp;)?(?:#0*{code}|#x0*{code:x}|[a-z]{{2,8}});",
+        rf"\\{{0,3}}{re.escape(character)}",
+    ]
+    if character.isspace():
+        ways.append(rf"\+|{slash}[nrt]")
+    return f"(?i:{'|'.join(ways)})"
+
+
+def _encode(secret: str) -> Iterator[str]:
+    yield secret
     raw = os.fsencode(secret)
-    escaped = {secret, repr(secret)[1:-1], repr(raw)[2:-1]}
-    for _ in range(2):  # JSON inside a JSON string is escaped twice.
-        for ascii_only in (True, False):
-            escaped |= {json.dumps(text, ensure_ascii=ascii_only)[1:-1] for text in escaped}
-        escaped |= {text.replace("/", "\\/") for text in escaped}
-    yield from escaped
-    for quoted in (quote(raw), quote(raw, safe=""), quote_plus(raw)):
-        yield quoted
-        yield re.sub("%..", lambda match: match[0].lower(), quoted)
     # Inside a longer value, such as "user:secret", base64 spells it in one of three ways.
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
         yield encode(raw).decode()

@@ -2,8 +2,9 @@
 
 import re
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -21,6 +22,7 @@ from tools_app.definition import (
     Risk,
     ToolError,
     hash_json,
+    seconds_left,
 )
 from tools_app.postgres import CONNECT_SECONDS, committing, explain
 from tools_app.schemas import SchemaTool, ensure_no_typos, make_strict
@@ -31,6 +33,7 @@ from tools_app.values import to_json
 MAX_CONNECTIONS = 8
 MAX_ROW_BYTES = 1_000_000
 MAX_TABLE_CHARS = 40_000
+MAX_TABLES = 2000
 FREE_FORM_SCHEMA = {"properties": {"sql": {"type": "string", "description": "One SELECT"}}}
 FREE_FORM_NOTE = (
     "It runs one read-only PostgreSQL SELECT and returns at most {rows} rows. "
@@ -78,11 +81,14 @@ class SqlTool(SchemaTool):
         )
 
     def run(self, arguments: Mapping[str, Any], context: Context) -> dict[str, Any]:
+        deadline = time.monotonic() + self.timeout_seconds
         if self.declaration.statement is None:
-            return self._run_free_form(arguments.get("sql", "").strip())
+            if query := arguments.get("sql", "").strip():
+                return self._read(_trim(query), [], deadline)
+            return self._read(TABLES, [], deadline, max_rows=MAX_TABLES)
         query, names = _prepare(self.declaration.statement)
         values = [_bind(arguments.get(name)) for name in names]
-        return self._read(query, values) if self.risk is Risk.READ else self._change(query, values)
+        return (self._read if self.risk is Risk.READ else self._change)(query, values, deadline)
 
     def health(self) -> Health:
         try:
@@ -98,19 +104,19 @@ class SqlTool(SchemaTool):
         # Hashed, because someone may have written the password into the file.
         return super().definition() | declared | {"database": hash_json(self.declaration.database)}
 
-    def _run_free_form(self, query: str) -> dict[str, Any]:
-        if not query:
-            return self._read(TABLES, [], max_rows=2000)
-        return self._read(_trim(query), [])
-
-    def _read(self, query: str, values: list[Any], max_rows: int = 0) -> dict[str, Any]:
+    def _read(
+        self, query: str, values: list[Any], deadline: float, max_rows: int = 0
+    ) -> dict[str, Any]:
         max_rows = max_rows or self.declaration.max_rows
         bounded = BOUNDED.format(query=query, rows=max_rows + 1)
         with self._connect() as connection, psycopg.RawCursor(connection) as cursor:
             connection.read_only = True
             try:
                 with connection.transaction(force_rollback=True):
-                    self._limit_time(connection)
+                    _limit_time(connection, deadline)
+                    if self.declaration.free_form:
+                        # A query with a bracket too many would close BOUNDED's and escape it.
+                        _parse(connection, query)
                     # `stream` uses the extended protocol, in which Postgres takes one statement.
                     with closing(cursor.stream(bounded, values)) as rows:  # type: ignore[type-var]
                         table = _collect((row[:-1] for row in rows), max_rows)
@@ -123,10 +129,10 @@ class SqlTool(SchemaTool):
                 raise ToolError(explain(error) + self._advice(error)) from error
         return {"columns": columns, **table}
 
-    def _change(self, query: str, values: list[Any]) -> dict[str, Any]:
+    def _change(self, query: str, values: list[Any], deadline: float) -> dict[str, Any]:
         expected = self.declaration.changes_rows
         with self._connect() as connection, committing(connection):
-            self._limit_time(connection)
+            _limit_time(connection, deadline)
             cursor = psycopg.RawCursor(connection).execute(query, values, prepare=True)
             if expected is not None and cursor.rowcount != expected:
                 raise ToolError(
@@ -161,13 +167,6 @@ class SqlTool(SchemaTool):
         finally:
             self._slots.release()
 
-    def _limit_time(self, connection: psycopg.Connection[Any]) -> None:
-        # Postgres gives up shortly before the call's deadline, so that the outcome is known.
-        milliseconds = max(1, int(self.timeout_seconds * 800))
-        connection.execute(
-            f"SET LOCAL statement_timeout = {milliseconds}; SET LOCAL DateStyle = ISO"
-        )
-
     def _advice(self, error: psycopg.Error) -> str:
         if not self.declaration.free_form:
             return ""
@@ -189,6 +188,12 @@ def _open(url: str) -> psycopg.Connection[Any]:
     for name in KEPT_AS_TEXT:
         connection.adapters.register_loader(name, TextLoader)
     return connection
+
+
+def _limit_time(connection: psycopg.Connection[Any], deadline: float) -> None:
+    # Postgres gives up shortly before the call's deadline, so that the outcome is known.
+    milliseconds = max(1, int(seconds_left(deadline) * 800))
+    connection.execute(f"SET LOCAL statement_timeout = {milliseconds}; SET LOCAL DateStyle = ISO")
 
 
 def _prepare(statement: str) -> tuple[str, list[str]]:
@@ -219,11 +224,19 @@ def _ensure_same_names(parameters: list[str], arguments: list[str]) -> None:
 
 
 def _ensure_parses(connection: psycopg.Connection[Any], query: str) -> None:
+    try:
+        # These two depend on the types of a call's values.
+        with suppress(psycopg.errors.IndeterminateDatatype, psycopg.errors.AmbiguousFunction):
+            _parse(connection, query)
+    except psycopg.Error as error:
+        raise ToolError(f"The database refuses the statement: {explain(error)}") from error
+
+
+def _parse(connection: psycopg.Connection[Any], query: str) -> None:
+    """Have Postgres read the query without running it. Raises psycopg.Error."""
     result = connection.pgconn.prepare(b"", query.encode())
-    error = psycopg.errors.error_from_result(result)
-    # These two depend on the types of a call's values.
-    if error.sqlstate not in (None, "42P18", "42725"):
-        raise ToolError(f"The database refuses the statement: {explain(error)}")
+    if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
+        raise psycopg.errors.error_from_result(result)
 
 
 def _bind(value: Any) -> Any:

@@ -17,9 +17,9 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle_any(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         hit = SimpleNamespace(
-            method=self.command, target=self.path, headers=self.headers, body=body
+            method=self.command, target=self.path, headers=self.headers, body=self.body
         )
         self.server.hits.append(hit)
         self.server.answer(self)

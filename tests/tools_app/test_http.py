@@ -271,3 +271,33 @@ def test_a_preview_can_take_its_facts_from_a_read_only_tool(api, http):
         tool.preview({"order": "A-17"}, Context())
     with pytest.raises(ConfigError, match='`look` needs risk = "read"'):
         http(preview, reader.replace('"read"', '"write"'))
+
+
+def test_a_key_that_crosses_the_cap_is_not_shown_in_part(api, http):
+    def answer(request):
+        request.reply("x" * 990 + "sk-live-8c1", Content_Length=1006)
+        time.sleep(0.05)
+        request.wfile.write(b"f77aa")
+
+    api.answer = answer
+    tool = http('headers.X-Api-Key = "${KEY}"', "max_response_bytes = 1000")
+    assert call(tool, order="A").endswith("x[secret]")
+
+
+def test_a_client_secret_in_a_long_refusal_is_not_shown_in_part(api, http):
+    api.answer = lambda request: request.reply("x" * 290 + "sk-live-8c1f77aa", 401)
+    with pytest.raises(ToolError, match=r"x\[secret\]$"):
+        call(http(OAUTH), order="A")
+
+
+def test_no_request_goes_out_once_a_slow_token_has_used_up_the_deadline(api, http):
+    api.answer = lambda request: time.sleep(0.1) or request.reply({"access_token": "abcdefgh"})
+    with pytest.raises(ToolError, match="deadline passed before"):
+        call(http(OAUTH, "timeout_seconds = 0.05"), order="A")
+    assert [hit.target for hit in api.hits] == ["/token"]
+
+
+@pytest.mark.parametrize("written", [":order", "<order>"])
+def test_an_argument_in_another_frameworks_notation_is_a_mistake(http, written):
+    with pytest.raises(ConfigError, match=r"in the URL as \{order\}"):
+        http(url=f"https://a.example/orders/{written}/refund")

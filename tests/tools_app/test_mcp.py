@@ -4,6 +4,7 @@ import re
 import signal
 import socket
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -177,7 +178,7 @@ def test_a_server_that_never_starts_or_answers_is_reported(configure, command, r
     config = configure(
         f"[mcp.x]\ncommand = {json.dumps(command)}\nallow = ['*']\nconnect_seconds = 0.3"
     )
-    assert reason in config.server_health()["x"].detail
+    assert reason in config.toolbox.servers[0].listing().failure
 
 
 def test_f14_over_streamable_http_a_dropped_reply_is_unknown_and_a_dead_server_a_failure(
@@ -189,7 +190,7 @@ def test_f14_over_streamable_http_a_dropped_reply_is_unknown_and_a_dead_server_a
     with serve_mcp_over_http(port, ledger):
         with socket.socket() as probe:
             eventually(lambda: probe.connect_ex(("127.0.0.1", port)) == 0)
-        assert "HTTP 401" in configure(text).server_health()["crm"].detail
+        assert "HTTP 401" in configure(text).toolbox.servers[0].listing().failure
         tool = configure(text + 'headers.Authorization = "Bearer ${KEY}"').tool("crm__place_order")
         assert call(tool, sku="A") == "Ordered A."
         with pytest.raises(OutcomeUnknown):
@@ -197,3 +198,51 @@ def test_f14_over_streamable_http_a_dropped_reply_is_unknown_and_a_dead_server_a
         with pytest.raises(ToolError, match="crm is down"):
             call(tool, sku="C")
     assert ledger.read_text().split() == ["A", "B"]
+
+
+@pytest.fixture
+def plain_server(api, configure):
+    """A tool of a streamable HTTP server whose answers to some methods a test replaces."""
+
+    def serve(*lines, **replaced):
+        about = {"capabilities": {}, "serverInfo": {"name": "crm", "version": "1"}}
+        results = {
+            "initialize": {"protocolVersion": "2025-06-18", **about},
+            "tools/list": {"tools": [offered("place")]},
+        }
+
+        def answer(request):
+            sent = json.loads(request.body or "{}")
+            method = sent.get("method", "")
+            replaced.get(method.removeprefix("tools/"), lambda request: None)(request)
+            if method in results:
+                reply = {"jsonrpc": "2.0", "id": sent["id"], "result": results[method]}
+                request.reply(reply, Content_Type="application/json", Connection="close")
+            elif method != "tools/call":
+                request.reply(status=404 if "id" in sent else 202, Connection="close")
+
+        api.answer = answer
+        server = '[mcp.crm]\nurl = "${API}/mcp"\nallow = ["*"]'
+        return configure("\n".join([server, *lines])).tool("crm__place")
+
+    return serve
+
+
+def test_f14_a_server_that_dies_after_a_resumable_answer_began_leaves_it_unknown(api, plain_server):
+    def die(request):
+        api.shutdown()
+        api.server_close()
+        started = "id: 1\nretry: 1\ndata:\n\n"
+        request.reply(started, Content_Type="text/event-stream", Connection="close")
+
+    with pytest.raises(OutcomeUnknown):
+        call(plain_server(call=die))
+
+
+def test_no_call_goes_out_once_a_slow_listing_has_used_up_the_deadline(api, plain_server):
+    tool = plain_server(
+        "[tools.crm__place]", "timeout_seconds = 0.05", list=lambda request: time.sleep(0.1)
+    )
+    with pytest.raises(ToolError, match="deadline passed before"):
+        call(tool)
+    assert not any("tools/call" in hit.body for hit in api.hits)

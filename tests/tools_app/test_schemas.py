@@ -76,6 +76,9 @@ def test_an_object_made_of_several_schemas_still_takes_all_their_keys():
         ({"properties": {"a": {"maximun": 5}}}, "Did you mean `maximum`"),
         ({"properties": {"a": {"type": "integer", "default": "5"}}}, "does not fit"),
         ({"properties": {"amount": {}}, "required": ["amont"]}, "Did you mean `amount`"),
+        ({"properties": {"a": {"type": "string", "maximum": 5}}}, "does nothing for string"),
+        ({"properties": {"a": {"type": "array", "maxLength": 5}}}, "does nothing for array"),
+        ({"properties": {"a": {"format": "emial"}}}, "Did you mean `email`"),
         ({"additionalProperties": True}, "List every argument"),
     ],
 )

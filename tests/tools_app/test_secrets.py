@@ -1,4 +1,5 @@
 import base64
+import html
 import json
 import logging
 from urllib.parse import quote, quote_plus
@@ -21,6 +22,12 @@ SECRET = 'tok/en+"9f3 é&a1c0de77'
         lambda secret: json.dumps(secret)[1:-1].replace("/", "\\/"),
         lambda secret: json.dumps(json.dumps(secret, ensure_ascii=False)[1:-1])[1:-1],
         lambda secret: base64.b64encode(secret.encode()).decode(),
+        lambda secret: quote(base64.b64encode(secret.encode())),
+        lambda secret: quote(quote(secret)),
+        lambda secret: repr(secret.encode())[2:-1],
+        html.escape,
+        lambda secret: secret.replace("&", "\\u0026").replace("+", "\\u002B"),
+        lambda secret: secret.replace("/", "&#x2F;").replace("+", "&#43;"),
     ],
 )
 def test_an_echo_is_removed_however_it_is_spelled(spell):

@@ -97,6 +97,24 @@ def test_rows_bytes_and_time_are_limited(sql):
         call(tool, sql="SELECT set_config('statement_timeout', '0', false), pg_sleep(30)")
 
 
+def test_a_query_cannot_close_the_brackets_that_limit_it(sql):
+    escape = "SELECT 'a') AS result UNION ALL SELECT repeat('x', 2000000), null FROM (SELECT 1"
+    with pytest.raises(ToolError, match="syntax error"):
+        call(sql(), sql=escape)
+
+
+def test_an_error_that_quotes_a_long_value_is_short(sql):
+    with pytest.raises(ToolError, match="invalid input syntax") as failed:
+        call(sql(), sql="SELECT repeat('x', 200000)::int")
+    assert len(str(failed.value)) < 2000
+
+
+def test_nothing_is_changed_once_connecting_has_used_up_the_deadline(sql):
+    tool = sql("timeout_seconds = 0.0001", statement="DELETE FROM shop.transfers", role="owner")
+    with pytest.raises(ToolError, match="deadline passed before"):
+        call(tool)
+
+
 def test_a_wrong_name_points_the_model_to_the_list_of_tables(sql):
     with pytest.raises(ToolError, match=r'"sales" does not exist\. Call this tool without `sql`'):
         call(sql(), sql="SELECT * FROM sales")
