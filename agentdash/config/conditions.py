@@ -21,7 +21,22 @@ PATH = re.compile(rf"{STRING}|//.*|(?<![\w.])(?P<root>[A-Za-z_]\w*)(?P<steps>{ST
 COMPARED_TEXT = re.compile(
     rf"\s*(?:[=!]=\s*({STRING})(?!\s*[.+])|in\s*\[((?:\s*{STRING}\s*,?)+)\s*\])"
 )
-COMPARED_NUMBER = re.compile(r"\s*(?:[=!<>]=|[<>])\s*-?\d")
+COMPARISON = r"(?:[=!<>]=|[<>])"
+# The start of the literal that a path is compared with, named by its JSON type.
+COMPARED = re.compile(
+    rf"\s*(?:{COMPARISON}|in\s*\[)\s*"
+    rf"(?:(?P<string>{STRING})(?!\s*[.+])|(?P<number>-?\d)|(?P<boolean>true|false)\b)"
+)
+LITERAL_FIRST = re.compile(
+    rf"(?:^|(?<=[(&|]))\s*({STRING}|-?[\d.]+|true|false)\s*({COMPARISON})\s*(\w+{STEP}*)(?![\w.(])"
+)
+# Nobody ends three decimals with a zero, and half the world writes thousands that way.
+GROUPED_NUMBER = re.compile(rf"{STRING}|(?<![\w.])([1-9]\d{{0,2}}\.\d\d0)\b")
+NEVER: dict[str | None, str] = {
+    "string": "text. Remove the quotes from what it is compared with.",
+    "number": "a number, so it cannot be compared with one.",
+    "boolean": "true or false, so it cannot be compared with either.",
+}
 BOUND = re.compile(r"\.(?:all|exists|exists_one|existsOne|map|filter)\(\s*(\w+)\s*,")
 
 
@@ -53,6 +68,9 @@ def find_mistakes(
             yield f"`{name}` is not a function. {suggest(name, sorted(FUNCTIONS))}"
     if ("window" in program.variables()) != (rule.window_seconds is not None):
         yield "`window` in the condition and `window_seconds` need each other."
+    for number in filter(None, GROUPED_NUMBER.findall(source)):
+        yield f"{number} is {float(number)} in CEL. Write that, or {number.replace('.', '')}."
+    source = LITERAL_FIRST.sub(r"\3 \2 \1", source)  # Only the types matter from here on.
     for match in PATH.finditer(source):
         steps = [step.strip(".?[]\"'") for step in re.findall(STEP, match["steps"] or "")]
         rest = source[match.end() :]
@@ -74,6 +92,8 @@ def _check_path(
         yield "`requester` is not text. Did you mean `requester.name`?"
     elif root == "agent":
         yield from _check_choices("agent", rest, agents)
+    elif root == "window" and len(steps) > 2:
+        yield "`window.sum` holds top-level arguments only."
     elif tools is None:
         return
     elif root == "tool":
@@ -102,16 +122,21 @@ def _check_argument(steps: list[str], rest: str, tools: Sequence[Tool]) -> Itera
     options = [shape for shape, _ in shapes]
     if not steps or not options:
         return
-    types = [option.get("type") for option in options]
-    # Pydantic takes a Decimal as a number or a string, and always gives back a string.
-    if "string" in types and "integer" not in types and COMPARED_NUMBER.match(rest):
-        yield f"`{path}` can be text, and is compared with a number. Write double({path})."
-    if all(kind in ("integer", "number", "boolean") for kind in types) and COMPARED_TEXT.match(
-        rest
-    ):
-        yield f"`{path}` is never text. Remove the quotes from what it is compared with."
+    if compared := COMPARED.match(rest):
+        yield from _check_type(path, compared.lastgroup, options)
     if all("enum" in option for option in options):
         yield from _check_choices(path, rest, [str(v) for one in options for v in one["enum"]])
+
+
+def _check_type(path: str, literal: str | None, options: list[Mapping[str, Any]]) -> Iterator[str]:
+    """CEL finds values of two types unequal, without an error, so the rule would never match."""
+    written = [option.get("type") for option in options]
+    types = {kind for one in written for kind in (one if isinstance(one, list) else [one])}
+    # Pydantic takes a Decimal as a number or a string, and always gives back a string.
+    if literal == "number" and "string" in types and "integer" not in types:
+        yield f"`{path}` can be text, and is compared with a number. Write double({path})."
+    elif not types & {None, literal} and not (literal == "number" and "integer" in types):
+        yield f"`{path}` is never {NEVER[literal]}"
 
 
 def _options(schema: Any, root: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:

@@ -48,11 +48,6 @@ class Config:
         health = tool.health()
         return Health(health.ok, redact(health.detail))
 
-    def server_health(self) -> dict[str, Health]:
-        """For each MCP server. One that is down has no tools to ask."""
-        failures = {server.name: server.listing().failure for server in self.toolbox.servers}
-        return {name: Health(not failure, failure) for name, failure in failures.items()}
-
     def close(self) -> None:
         """End the MCP connections and their processes. They come back when they are needed."""
         for server in self.toolbox.servers:

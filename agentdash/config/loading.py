@@ -29,6 +29,10 @@ AGENT_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 TAKES_VARIABLES = re.compile(
     r"(tools|mcp)\..+\.(url|database|command|(headers|oauth|env)\..+)|(notifications|checkpoints)\..+"
 )
+# As in a shell, a template or a batch file. In a URL, braces hold an argument.
+MISSPELT_VARIABLE = re.compile(
+    r"\$\{|(^|[\s/=:])\$[A-Z_]{3,}\b|(^|\s)\{+ ?[A-Z][A-Z0-9_]{2,} ?\}|%[A-Z]+_[A-Z0-9_]+%"
+)
 
 
 def load(path: str | os.PathLike[str]) -> Config:
@@ -113,7 +117,7 @@ def _check_variables(document: Mapping[str, Any], problems: Problems) -> None:
             for variable in VARIABLE.finditer(text):
                 with problems.at(key):
                     expand(variable[0])
-            if re.search(r"\$\{|(^|[\s/=:])\$[A-Z_]{3,}\b", VARIABLE.sub("", text)):
+            if MISSPELT_VARIABLE.search(VARIABLE.sub("", text)):
                 problems.add(key, "Write a variable as ${NAME}, in braces and with no default.")
         elif VARIABLE.search(text) and not key.endswith((".system", ".preview", ".title")):
             problems.add(key, "Variables are secrets, so they are not filled in here.")

@@ -69,6 +69,7 @@ class References:
             if reached:
                 hint += f" If {reached[0].name} has it, add its name to that server's `allow`."
             self.problems.add(f"{key}.tool", f"No tool matches `{rule.tool}`. {hint}")
+        self._check_previews(rule)
         covered = [tool for name, tool in self.tools.items() if rule.covers(name)]
         known = covered if covered and not reached else None
         for mistake in find_mistakes(rule, known, agents):
@@ -78,6 +79,17 @@ class References:
             if name not in choices:
                 hint = suggest(name, choices)
                 self.problems.add(f"{key}.window_by", f"`{name}` is no argument. {hint}")
+
+    def _check_previews(self, rule: Rule) -> None:
+        """A preview runs before the gate, so it would be a way around a rule on what it reads."""
+        for name, override in self.toolbox.overrides.items():
+            reader = override.preview and override.preview.tool
+            if reader and rule.covers(self.toolbox.our_name(reader)) and not rule.covers(name):
+                self.problems.add(
+                    f"tools.{name}.preview.tool",
+                    f"A preview would call `{reader}` past the rule {rule.name!r}. "
+                    "Declare another read tool for it.",
+                )
 
     def _check_name(self, key: str, pattern: str) -> None:
         if not self._is_named(pattern) and not any(

@@ -115,7 +115,8 @@ def _add(toolbox: Toolbox, tool: Tool) -> None:
 def _import(name: str, directory: Path) -> ModuleType:
     """Installed packages come first, so a file beside the configuration cannot shadow one."""
     if name.endswith(".py") or not all(part.isidentifier() for part in name.split(".")):
-        raise DefinitionError(f'Name {name} as Python imports it, as in "{Path(name).stem}".')
+        dotted = ".".join(re.findall(r"\w+", name.removesuffix(".py")))
+        raise DefinitionError(f'Name {name} as Python imports it, as in "{dotted}".')
     _look_in(directory, name.partition(".")[0])
     try:
         return importlib.import_module(name)

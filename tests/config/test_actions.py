@@ -67,4 +67,4 @@ def test_neither_an_inactive_version_nor_a_server_that_is_down_logs_a_change(con
         assert (refresh_tools(), SeenTool.objects.count()) == ([], 1)
         (orders.directory / "tools.json").unlink()
         assert refresh_tools() == []
-        assert not loaded.server_health()["shop"].ok
+        assert "shop is down" in loaded.toolbox.servers[0].listing().failure

@@ -61,6 +61,11 @@ def mistakes(configure, text, billing=BILLING):
             '[tools.refund]\npreview = { title = "t", tool = "calculate" }',
             "tools.refund.preview: `calculate` needs `expression`",
         ),
+        (
+            HTTP + 'risk = "read"\n[tools.refund]\npreview = { title = "t", tool = "t" }\n'
+            '[[rules]]\nname = "r"\ntool = "t"',
+            "tools.refund.preview.tool: A preview would call `t` past the rule 'r'.",
+        ),
         (HTTP.replace("tools.t", "tools.refund"), "tools.refund: Another tool is called `refund`"),
         (HTTP.replace("tools.t", 'tools."a b"'), "tools.a b: A tool's name takes"),
         (HTTP.replace('kind = "http"\n', ""), "tools.t.kind: This key is required"),
@@ -77,6 +82,8 @@ def mistakes(configure, text, billing=BILLING):
             HTTP + 'headers.X = "Bearer $PAY_TOKEN"',
             "tools.t.headers.X: Write a variable as ${NAME}",
         ),
+        (HTTP + 'headers.X = "Bearer {{TOKEN}}"', "tools.t.headers.X: Write a variable as"),
+        (HTTP + 'headers.X = "%PAY_TOKEN%"', "tools.t.headers.X: Write a variable as"),
         (HTTP + "input_schema.properties.a.default = 2027-01-02", "tools.t.input_schema"),
         ('model = "${MODEL}"', "agents.support.model: Variables are secrets"),
         (MCP.replace('allow = ["*"]', ""), "mcp.git.allow: This key is required."),
@@ -109,6 +116,7 @@ def test_a_mistake_is_reported_once_with_its_key_and_fix(configure, more, messag
     [
         ("biling", BILLING, "neither installed nor beside this file. Did you mean `billing`?"),
         ("billing.py", BILLING, 'as in "billing"'),
+        ("lib/billing.py", BILLING, 'as in "lib.billing"'),
         ("billing", "import no_such_library", "imports no_such_library, which is not installed"),
         ("billing", "x = 1\n1 / 0", "billing.py, line 2. ZeroDivisionError"),
         ("billing", "def refund(): ...", "has no @tool function"),

@@ -76,6 +76,13 @@ def load_rule(configure):
         ("args.currency in ['IDR', 'UDS']", "never 'UDS'"),
         ("args.fee == 5", r"Write double\(args.fee\)"),
         ("args.amount == '5'", "never text"),
+        ("args.amount > '5'", "never text"),
+        ("args.amount > 1 && '5' == args.amount", "never text"),
+        ("args.fee in [5, 6]", r"Write double\(args.fee\)"),
+        ("5 == args.fee", r"Write double\(args.fee\)"),
+        ("args.payee.country == true", "never true or false"),
+        ("args.tags == 1", "never a number"),
+        ("args.amount == 500.000", "Write that, or 500000"),
         ("args.payee.country == 'Sri\u00a0Lanka'", r"invisible U\+00A0"),
         ("agent == 'anny'", "Did you mean `any`"),
         ("tool != 'pai'", "Did you mean `pay`"),
@@ -94,6 +101,8 @@ def test_a_typo_in_a_condition_is_an_error(load_rule, when, message):
 def test_a_window_sums_only_arguments_that_exist(load_rule):
     with pytest.raises(ConfigError, match="Did you mean `amount`"):
         load_rule("window.sum.amout > 1", "window_seconds = 60")
+    with pytest.raises(ConfigError, match="top-level arguments only"):
+        load_rule("window.sum.extra.amount > 1", "window_seconds = 60")
 
 
 @pytest.mark.parametrize(
@@ -103,6 +112,7 @@ def test_a_window_sums_only_arguments_that_exist(load_rule):
         "size(args.tags) > 2 || args.tags.size() > 2",
         "double(args.fee) > 1.5 && type(args.amount) == int",
         "args.extra.anything == 'x'",
+        "5 < args.amount || 1.125 < double(args.fee) || args.payee.country == '1.000'",
         "args.payee.country.lowerAscii() in ['sg'] && args.currency == 'USD'",
         "!('finance' in requester.groups) && requester.name != 'olga'",
     ],

@@ -35,5 +35,8 @@ class Command(BaseCommand):
             f"Wrote {path} and {MODULE} beside it. Next:\n\n"
             f"  export AGENTDASH_CONFIG={shlex.quote(str(path))}\n"
             "  agentdash check\n"
+            "  agentdash migrate\n"
+            "  agentdash user add olga --role operator\n"
+            "  agentdash user add abe --role approver\n"
             "  agentdash up\n"
         )
