@@ -59,6 +59,9 @@ def calls(answer):
             "ongkir 2kg dari Solo ke Bali dan 3kg dari Bogor ke Medan",
             "Solo>Bali>2000;Bogor>Medan>3000",
         ),
+        ("What would it cost to deliver 3 kg from Solo to Medan?", "Solo>Medan>3000"),
+        ("How much to send a 750g parcel from Solo to Medan?", "Solo>Medan>750"),
+        ("ongkir 0,250 kg dr solo ke medan", "Solo>Medan>250"),
         ("ongkir -2kg dari Solo ke Malang", "Solo>Malang>-2000"),
     ],
 )
@@ -76,6 +79,8 @@ def test_it_reads_weights_and_routes(text, parcels):
         ("2,5 juta", 2_500_000),
         ("1.5 million", 1_500_000),
         ("500rb", 500_000),
+        ("5 milyar", 5_000_000_000),
+        ("Rp 500.000,-", 500_000),
         ("9007199254740993", 9007199254740993),
     ],
 )
@@ -103,6 +108,13 @@ def test_it_reads_amounts(sentence, amount, rupiah):
             "Refund pesanan ORD-1 karena rusak dan hapus pelanggan 7",
             [("refund_pesanan", "ORD-1", "rusak"), ("hapus_pelanggan", 7)],
         ),
+        ("kirim 500rb ke rekening BCA 12345 a.n. Budi", [("transfer_dana", "12345", 500_000)]),
+        ("Alamat ORD-1235 dikirim ke mana?", [("cari_pesanan", "ORD-1235")]),
+        ("cek stok TKP-1-B", [("cek_stok_produk", "TKP-1-B")]),
+        (
+            "stok TKP-1 ongkir 2kg dari Solo ke Bali",
+            [("cek_stok_produk", "TKP-1"), ("hitung_ongkir", "Solo", "Bali", 2000)],
+        ),
         ("hitung (12000 + 5) * 3", [("calculate", "(12000 + 5) * 3")]),
         ("Which tables can you read?", [("query_toko",)]),
     ],
@@ -120,11 +132,13 @@ def test_it_knows_the_rest_of_the_shop(text, expected):
         ("Don't transfer Rp 5000 to 1234567890", "I did nothing"),
         ("Jangan hapus pelanggan 7", "tidak melakukan apa pun"),
         ("Did we refund ORD-1003?", "I did nothing"),
-        ("Transfer Rp 5000 to 1234567890 if the balance is high", "The only condition"),
-        ("Transfer $50 to 1234567890", "in rupiah"),
+        ("Transfer Rp 5000 to 1234567890 for rent if it is due", "The only condition"),
+        ("Transfer $50 to 1234567890", "do not understand `$`"),
         ("Transfer Rp 10,5 to 1234567890", "cannot read 10,5"),
         ("Transfer Rp 1.00.0 to 1234567890", "cannot read 1.00.0"),
         ("Refund Rp 5000 for ORD-1003", "whole total"),
+        ("Transfer 100 ringgit to 1234567890", "do not understand `ringgit`"),
+        ("Shipping for 1.250 kg from Solo to Bali", "1.250 can be read in two ways"),
         ("Delete order ORD-1001", "only delete a customer"),
         ('refund {"order": ', "not valid JSON"),
         ('refund {"amount": NaN}', "not valid JSON"),
@@ -136,6 +150,42 @@ def test_it_says_what_it_cannot_do_and_calls_nothing(text, says):
     answer = reply(text)
     assert answer.calls == []
     assert says in answer.text
+
+
+@pytest.mark.parametrize(
+    ("sentence", "fillings"),
+    [
+        (
+            "Transfer {} ke 1234567890",
+            "Rp 2,5M|2.5m|5 ratus ribu|2 juta setengah|1 juta 500 ribu|1.500 juta|100 ringgit|50%"
+            "|Rp 5000 twice|Rp 2 500 000|Rp 5000 next Friday|5000 ke 12345 untuk sewa dan 7000",
+        ),
+        (
+            "ongkir {} dari Solo ke Medan",
+            "2 kg 500 gram|1 1/2 kg|3/4 kg|satu setengah kilo|2 kilo setengah|3 x 2kg|1.250 kg"
+            "|1,250 kg|1 500 gram|2 lbs and 3 kg|1-2 kg|.5 kg|two boxes of 2kg",
+        ),
+        (
+            "Refund {}",
+            "ORD-1 but not ORD-2|shipping on ORD-1|ORD-1 for half the price|policy for ORD-1?"
+            "|ORD-1 because it broke and ORD-2",
+        ),
+        ("Remove customer {}", "7 from the mailing list|7's orders|7 to 9"),
+        ("{} the address of ORD-1 to Jl. Mawar 5", "How do I change|Can I change"),
+        ("Show sales per {}", "city in March|city last month|city and product|month in Jakarta"),
+        ("Find orders {}", "not shipped|from Solo over Rp 500.000|of customer 7"),
+        ("What is {}?", "15% * 200 + 1|2 juta + 500 * 2|12 x 4 + 1|sqrt(16) + 9|2.500 * 3"),
+    ],
+)
+def test_it_calls_nothing_when_a_word_that_it_cannot_read_may_change_the_meaning(
+    sentence, fillings
+):
+    read = {text: calls(reply(sentence.format(text))) for text in fillings.split("|")}
+    assert {text: asked for text, asked in read.items() if asked} == {}
+
+
+def test_an_empty_search_says_what_it_looked_for():
+    assert "“last week”" in reply("Find orders from last week", [{"rows": []}]).text
 
 
 @pytest.mark.parametrize("tool", EXAMPLES)

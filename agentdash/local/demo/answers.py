@@ -87,6 +87,9 @@ def _shop_sentence(result: Result, data: dict[str, Any], voice: Voice) -> str:
         case "cari_pesanan" if len(data["rows"]) == 1:
             order = dict(zip(data["columns"], data["rows"][0], strict=True))
             return voice.say("one_order", **_shown(order))
+        case "cari_pesanan" if not data["rows"]:
+            words = json.loads(result.call.arguments).get("kata_kunci")
+            return voice.say("no_orders" if words else "no_rows", words=_plain(str(words)))
         case "cari_pesanan" | "query_toko":
             return _table_sentence(data, voice)
         case tool if tool in CHANGING or tool == "calculate" or "chart" in data:

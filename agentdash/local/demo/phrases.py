@@ -61,6 +61,10 @@ PHRASES = {
         "**{total}** pada {tanggal}. Statusnya {status}.",
     ),
     "no_rows": ("I found nothing that matches.", "Tidak ada yang cocok."),
+    "no_orders": (
+        "I found no such order with “{words}” in its number, customer, city or SKU.",
+        "Tidak ada pesanan seperti itu dengan “{words}” pada nomor, pelanggan, kota, atau SKU-nya.",
+    ),
     "rows": (
         "Rows found: **{count}**, starting with {first}.",
         "Ditemukan **{count}** baris, mulai dari {first}.",
@@ -117,6 +121,17 @@ PHRASES = {
         "I cannot read {number} as whole grams or rupiah.",
         "Saya tidak bisa membaca {number} sebagai gram atau rupiah yang bulat.",
     ),
+    "two_readings": (
+        "{number} can be read in two ways. Write it without a mark between the thousands, or "
+        "with fewer decimals.",
+        "{number} bisa dibaca dengan dua cara. Tulis tanpa pemisah ribuan, atau dengan lebih "
+        "sedikit desimal.",
+    ),
+    "unknown_word": (
+        "I am the offline demo model and do not understand `{word}` here, so I did nothing.",
+        "Saya model demo luring dan tidak mengerti `{word}` di sini, jadi saya tidak melakukan "
+        "apa pun.",
+    ),
     "bad_condition": (
         "The only condition that I understand is whether a SKU is in stock, so I did nothing.",
         "Satu-satunya syarat yang saya pahami adalah ada tidaknya stok suatu SKU, jadi saya tidak "
@@ -161,8 +176,8 @@ PHRASES = {
         "Saya perlu pesanan dan alamatnya, misalnya: Ubah alamat ORD-1235 menjadi Jl. Mawar 5",
     ),
     "need_grouping": (
-        "I can add up sales per city, product, customer or month.",
-        "Saya bisa menjumlahkan penjualan per kota, produk, pelanggan, atau bulan.",
+        "I can add up all sales per city, product, customer or month, one at a time.",
+        "Saya bisa menjumlahkan seluruh penjualan per kota, produk, pelanggan, atau bulan saja.",
     ),
 }
 

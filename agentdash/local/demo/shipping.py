@@ -17,10 +17,19 @@ WEIGHT = re.compile(
     rf"(?<![\w.,-])(?P<number>{NUMBER})(?=(?:(?:,? {AND}|,) {NUMBER})* ?{UNIT})", re.I
 )
 HALF = re.compile(r"\b(?:setengah|half an?|1/2) ?(?=[kt])", re.I)
+# Any of these beside a weight changes it: "2 kg 500 gram", "3 x 2 kg", "2 kilo setengah".
+OTHER_QUANTITY = re.compile(
+    r"\b(?:\d[\w.,]*|setengah|seperempat|satu|dua|tiga|empat|lima|enam|tujuh|delapan|sembilan"
+    r"|(?:se)?(?:puluh|ratus|ribu|lusin)|half|quarter|two|three|four|five|six|seven|eight|nine|ten"
+    r"|hundred|thousand|dozen|twice)\b|\bx\d+",
+    re.I,
+)
+KILOGRAMS_AND_GRAMS = re.compile(rf"(?<![a-z])k(?:g|ilo|ilogram) ({NUMBER} ?(?:g|ons)\w*)", re.I)
 
 NOT_CITIES = (
-    "dari|from|ke|to|menuju|tujuan|dan|and|atau|or|vs|untuk|for|dengan|with|berapa|how|what|the|a"
+    "dari|dr|from|ke|to|menuju|tujuan|dan|and|atau|or|vs|untuk|for|dengan|with|berapa|how|what|the|a"
     "|ongkir|ongkos|kirim|shipping|ship|send|cost|know|check|get|calculate|compare|please|ya|jne"
+    "|deliver|mail|post|move|pay|see|find|estimate|quote|ask|have|me|us|my|our"
     f"|hitung|cek|bandingkan|paket|parcel|berat|seberat|kota|then|lalu|juga|also|{'|'.join(GRAMS)}"
 )
 WORD = rf"(?!(?:{NOT_CITIES})s?\b)[^\W\d_]+\b"
@@ -30,7 +39,7 @@ CITY = (
     rf"(?: (?:(?-i:(?=[A-Z])){WORD}|(?:utara|selatan|timur|barat|pusat)\b))*"
 )
 CITIES = rf"(?:kota )?{CITY}(?:(?:(?:, {CITY})*,? {AND}) {CITY})*"
-FROM, TO = r"\b(?:dari|from) ", r"\b(?:ke|to|menuju|tujuan) "
+FROM, TO = r"\b(?:dari|dr|from) ", r"\b(?:ke|to|menuju|tujuan) "
 ORIGIN = re.compile(rf"{FROM}({CITIES})", re.I)
 BARE_ORIGIN = re.compile(rf"({CITY})(?= {TO}{CITY})", re.I)
 DESTINATION = re.compile(rf"{TO}({CITIES})", re.I)
@@ -41,7 +50,10 @@ KINDS = ("kota_asal", "kota_tujuan", "berat_gram")
 
 def read(clause: str, indonesian: bool) -> list[Call]:
     clause = ARROW.sub(" to ", HALF.sub("0.5 ", clause))
-    mentions = sorted(_mentions(clause, indonesian), key=lambda mention: mention[0])
+    rest = re.sub(r"(?i)\b[A-Z]{2,5}-\d+", "", WEIGHT.sub(" ", clause))
+    if other := OTHER_QUANTITY.findall(rest) or KILOGRAMS_AND_GRAMS.findall(clause):
+        raise Unclear("unknown_word", word=other[0])
+    mentions = sorted(_mentions(clause), key=lambda mention: mention[0])
     parcels: list[dict[str, list[str | int]]] = [{}]
     last_kind = None
     for _, kind, value in mentions:
@@ -64,11 +76,10 @@ def read(clause: str, indonesian: bool) -> list[Call]:
     return calls
 
 
-def _mentions(clause: str, indonesian: bool) -> Iterator[tuple[int, str, str | int]]:
+def _mentions(clause: str) -> Iterator[tuple[int, str, str | int]]:
     for found in WEIGHT.finditer(clause):
         grams = GRAMS[found["unit"].lower()]
-        weight = whole_number(found["number"], times=grams, indonesian=indonesian)
-        yield found.start(), "berat_gram", weight
+        yield found.start(), "berat_gram", whole_number(found["number"], times=grams)
     origins = list(ORIGIN.finditer(clause)) or list(BARE_ORIGIN.finditer(clause))
     for kind, places in (("kota_asal", origins), ("kota_tujuan", DESTINATION.finditer(clause))):
         for found in places:

@@ -22,12 +22,14 @@ CONDITION = re.compile(
 )
 # A full stop ends a clause too, unless it is that of an abbreviation.
 CLAUSE_END = re.compile(
-    r"((?:[?!;,]|(?<!\bJl)(?<!\bNo)(?<!\bRp)(?<!\brek)\.) |\b(?:dan|and|lalu|kemudian|then) )", re.I
+    r"((?:[?!;,]|(?<!\bJl)(?<!\bNo)(?<!\bRp)(?<!\brek)\.) |\b(?:dan|and|lalu|kemudian|then) "
+    r"|(?<=\d) (?=(?:hitung |cek )?ongkir))",
+    re.I,
 )
 # The demo model cannot weigh these, so it changes nothing when it meets one.
 DOUBT = re.compile(
     r"\b(?:jangan|tidak usah|tak usah|batal(?:kan)?|don['\u2019]?t|do not|never|cancel|undo|except"
-    r"|apakah|sudahkah|kenapa|why|did|status|tomorrow|besok)\b|^(?:was|has|is)\b",
+    r"|apakah|sudahkah|kenapa|why|did|can (?:i|we)|status|tomorrow|besok)\b|^(?:was|has|is)\b",
     re.I,
 )
 
