@@ -7,6 +7,7 @@ Nothing is run, previewed or written, and no tool's server is contacted.
 import heapq
 import json
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -15,7 +16,6 @@ from decimal import MAX_PREC, Context, Decimal
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from typing import Any, NamedTuple
-from uuid import UUID
 
 from agentdash.accounts.models import User
 from agentdash.calls import rules, windows
@@ -29,6 +29,20 @@ from tools_app.names import SEPARATOR, map_name
 CHUNK_CALLS = 200
 NEVER = datetime.max.replace(tzinfo=UTC)
 _EXACT = Context(prec=MAX_PREC)
+_READ = [
+    "agent",
+    "tool",
+    "requester_id",
+    "requester_name",
+    "state",
+    "late_outcome",
+    "created_at",
+    "counted_at",
+    "ended_at",
+    "revision__created_at",
+    "revision__requirements",
+    "revision__arguments__text",
+]
 
 # None means that the agent does not have the tool.
 Needs = Requirements | None
@@ -94,7 +108,7 @@ class Replay:
             warm_up = timedelta(seconds=max((r.window_seconds or 0 for r in sides), default=0))
             calls = calls.exclude(ended_at__lt=self._since - warm_up)
         ordered = calls.select_related("revision__arguments").order_by("revision_id")
-        return ordered.iterator(CHUNK_CALLS)
+        return ordered.only(*_READ).iterator(CHUNK_CALLS)
 
 
 class _Sum(NamedTuple):
@@ -105,6 +119,7 @@ class _Sum(NamedTuple):
 
 # By argument. Under None, the calls themselves are counted.
 _Sums = dict[str | None, _Sum]
+_Amounts = list[tuple[str | None, str | None]]
 
 
 class _Judge:
@@ -157,13 +172,14 @@ class _Window:
         self._span = timedelta(seconds=rule.window_seconds or 0)
         self._by = rule.window_by
         self._groups: dict[str, _Sums] = {}
-        self._leaving: list[tuple[datetime, UUID, str, _Sums]] = []
+        # When, from which group, and its amounts: as JSON, which takes a fifth of the memory.
+        self._leaving: list[tuple[datetime, str, str]] = []
 
     def totals(self, call: Call) -> dict[str, Any]:
         """Over this call and the earlier ones that counted when it was asked for."""
         while self._leaving and self._leaving[0][0] <= call.revision.created_at:
-            _at, _id, group, amounts = heapq.heappop(self._leaving)
-            self._groups[group] = _plus(self._groups[group], amounts, -1)
+            _at, group, amounts = heapq.heappop(self._leaving)
+            self._groups[group] = _plus(self._groups[group], json.loads(amounts), -1)
             if not self._groups[group]:
                 del self._groups[group]
         sums = _plus(self._groups.get(self._group(call), {}), _amounts(call))
@@ -176,7 +192,7 @@ class _Window:
         if CallState.SUCCEEDED in (call.state, call.late_outcome) or call.state == CallState.DENIED:
             leaves_at = max(leaves_at, call.counted_at + self._span)
         group, amounts = self._group(call), _amounts(call)
-        heapq.heappush(self._leaving, (leaves_at, call.pk, group, amounts))
+        heapq.heappush(self._leaving, (leaves_at, sys.intern(group), json.dumps(amounts)))
         self._groups[group] = _plus(self._groups.get(group, {}), amounts)
 
     def _group(self, call: Call) -> str:
@@ -186,23 +202,23 @@ class _Window:
         return json.dumps([call.tool, *plain])
 
 
-def _amounts(call: Call) -> _Sums:
-    amounts: _Sums = {None: _Sum(1, 0, Decimal(1))}
+def _amounts(call: Call) -> _Amounts:
+    amounts: _Amounts = [(None, "1")]
     for name, value in call.revision.argument_values.items():
-        text = _text(value)
-        if len(text) < windows.AMOUNT_CHARS and re.fullmatch(windows.AMOUNT, text):
-            amounts[name] = _Sum(1, 0, Decimal(text).copy_abs())
-        elif value is not None:
-            amounts[name] = _Sum(1, 1)
+        if value is not None:
+            text = _text(value)
+            is_number = len(text) < windows.AMOUNT_CHARS and re.fullmatch(windows.AMOUNT, text)
+            amounts.append((name, text if is_number else None))
     return amounts
 
 
-def _plus(sums: _Sums, amounts: _Sums, sign: int = 1) -> _Sums:
+def _plus(sums: _Sums, amounts: _Amounts, sign: int = 1) -> _Sums:
     result = dict(sums)
-    for name, (values, odd, total) in amounts.items():
-        old = result.pop(name, _Sum())
-        if left := old.values + sign * values:
-            result[name] = _Sum(left, old.odd + sign * odd, _EXACT.fma(sign, total, old.total))
+    for name, amount in amounts:
+        values, odd, total = result.pop(name, _Sum())
+        if values + sign:
+            total = _EXACT.fma(sign, Decimal(amount or 0).copy_abs(), total)
+            result[name] = _Sum(values + sign, odd + sign * (amount is None), total)
     return result
 
 

@@ -66,11 +66,14 @@ def history(desk, abe):
     return calls
 
 
-def test_an_unchanged_file_shows_no_change_and_agrees_with_what_happened(history, replay):
+def test_an_unchanged_file_shows_no_change_and_agrees_with_what_happened(
+    history, replay, django_assert_num_queries
+):
     events = Event.objects.count()
     saved_otherwise = "\ufeff# Saved on Windows\r\n" + (BANK + RULES).replace("\n", "\r\n")
 
-    assert replay(BANK + RULES) == ["No change over 7 past calls."]
+    with django_assert_num_queries(3):
+        assert replay(BANK + RULES) == ["No change over 7 past calls."]
     assert replay(saved_otherwise, "--recorded") == ["No change over 7 past calls."]
     assert replay(BANK + RULES, "--recorded", "--days", "1") == ["No change over 6 past calls."]
     assert Event.objects.count() == events

@@ -68,8 +68,12 @@ def test_tuning_points_out_who_nearly_always_says_yes(audrey):
         quick = dict.fromkeys(["within_minute", "within_10_minutes", "within_hour"], approved)
         DecisionTally.objects.create(
             **{"day": timezone.now().date(), "tool": "refund", "user_id": user_id, **quick},
-            user_name=name, approved=approved, rejected=rejected, flagged=0,
-            seconds=400, within_10_seconds=approved * (name == "stamp"),
+            user_name=name,
+            approved=approved,
+            rejected=rejected,
+            flagged=0,
+            seconds=400,
+            within_10_seconds=approved * (name == "stamp"),
         )
     auditor = as_user(audrey)
 
