@@ -134,7 +134,8 @@ def _find_counted(calls: QuerySet[Call]) -> dict[UUID, str]:
     ]
     now = timezone.now()
     since = now - max((length for _rule, length in windows), default=timedelta())
-    recent = calls.filter(state=CallState.SUCCEEDED, counted_at__gt=since)
+    took_effect = Q(state=CallState.SUCCEEDED) | Q(late_outcome=CallState.SUCCEEDED)
+    recent = calls.filter(took_effect, counted_at__gt=since)
     counted = sorted(
         (counted_at + length, rule.name, id)
         for id, tool, counted_at in recent.values_list("conversation_id", "tool", "counted_at")

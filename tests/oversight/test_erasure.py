@@ -116,6 +116,14 @@ def test_a_call_that_a_rule_still_counts_cannot_be_erased(desk, configure):
     assert erase(desk, ran.conversation_id) == 1
 
 
+def test_a_late_success_counts_although_a_person_recorded_a_failure(desk, configure):
+    configure(WINDOW)
+    conversation = desk.long_story("Ines")
+    Call.objects.filter(late_outcome="").update(counted_at=F("counted_at") - timedelta(hours=1))
+    with pytest.raises(Conflict, match="counts toward the rule"):
+        erase(desk, conversation)
+
+
 def test_an_erasure_needs_an_admin_a_reason_and_real_conversations(desk, audrey):
     ids = [desk.say("Hello.").conversation_id]
     with pytest.raises(NotAllowed):
