@@ -58,12 +58,12 @@ def seed(calls, superuser_url):
         database.execute("SET session_replication_role = replica; SET synchronous_commit = off")
         database.execute("SET maintenance_work_mem = '1GB'")
         indexes = [_drop_word_index(database, table) for table in SEARCHED]
-        copier = Copier(database)
+        copier, began = Copier(database), time.monotonic()
         for made in Traffic(copier, people, start, end).make(calls):
             copier.flush()
             print(f"{made:,} calls", end="\r", flush=True)
         copier.close()
-        print("Indexing words, and vacuuming.")
+        print(f"Loaded in {time.monotonic() - began:.0f} s. Indexing words, and vacuuming.")
         for statement in [DERIVED, *indexes, *(HOURS.format(table=table) for table in SEARCHED)]:
             database.execute(statement)
         database.execute("ANALYZE calls_call, calls_revision, calls_decision")

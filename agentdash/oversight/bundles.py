@@ -115,7 +115,7 @@ def _choose(
 ) -> range:
     """Put the numbers of single events in `chosen`. Returns the unbroken run that follows them."""
     leaves = Leaf.objects.all()
-    ids: QuerySet[Any, Any]
+    ids: Any
     if calls is not None:
         unbroken = range(0)
         ids = calls.values("pk") if calls.query.is_sliced else calls.order_by().values("pk")

@@ -3,10 +3,10 @@ from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 import pytest
+from django.core.management import CommandError, call_command
 
 from agentdash.accounts.actions import change_account, remove_account
 from agentdash.audit.reading import fetch
-from agentdash.evidence.faults import Fault
 from agentdash.oversight import indexing, search
 from agentdash.oversight.erasure import erase_conversations
 from agentdash.oversight.lookup import LARGEST_SEGMENT, Lookup
@@ -109,8 +109,8 @@ def test_a_doctored_index_is_caught_and_rebuilt(desk, audrey):
     ]:
         check_index()
         doctor()
-        with pytest.raises(Fault, match="audit reindex"):
-            check_index()
+        with pytest.raises(CommandError, match="audit reindex"):
+            call_command("audit", "verify")
         indexing.rebuild()
         assert found(audrey, words="budi", state="succeeded") == [call]
 
