@@ -31,8 +31,8 @@ def run(name: str, arguments: list[str]) -> None:
     command = load_command_class(get_commands()[name], name)
     command.suppressed_base_arguments = DJANGO_OPTIONS
     # Parsed here first, so that help and usage errors start no server.
+    command._called_from_command_line = True  # type: ignore[attr-defined]  # Subcommands too.
     parser = command.create_parser("agentdash", name)
-    parser.called_from_command_line = True
     options = parser.parse_args(arguments)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sample.export_shop_urls()

@@ -2,6 +2,7 @@
 // that was aiming at another, so a button takes no click until it has been still for a moment.
 
 const STILL_MS = 500;
+const RETRY_MS = 200;
 const BUTTONS = ".approval [data-decides]";
 
 const timers = new WeakMap();
@@ -25,3 +26,12 @@ document.addEventListener("htmx:afterSwap", () => {
 });
 
 document.addEventListener("click", (event) => event.target.closest(BUTTONS)?.ariaDisabled && event.preventDefault());
+
+// A refresh gives way to what the reader has sent, whose answer may be the newer one, and tries again.
+document.addEventListener("htmx:beforeOnLoad", (event) => {
+  const { elt, target } = event.detail;
+  if (!elt.matches("[data-refreshes]")) return;
+  if (target.isConnected && !target.querySelector(".htmx-request")) return;
+  event.preventDefault();
+  setTimeout(() => elt.parentElement.dispatchEvent(new Event("card:changed")), RETRY_MS);
+});

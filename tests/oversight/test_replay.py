@@ -1,5 +1,7 @@
 import io
 import re
+import subprocess
+import sys
 from datetime import timedelta
 from pathlib import Path
 
@@ -138,3 +140,10 @@ def test_replay_adds_up_odd_amounts_as_the_gate_does(desk, replay):
 
     assert desk.states(run) == [*["pending"] * 3, "denied", "denied", "pending", "denied"]
     assert replay(BANK + rule, "--recorded")[0] == "No change over 7 past calls."
+
+
+def test_a_bad_option_gets_the_usage_and_no_traceback():
+    command = [sys.executable, "-m", "agentdash", "rules", "replay", "draft.toml", "--days", "0"]
+    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert ended.returncode == 2
+    assert ended.stderr.endswith("--days: give a whole number from 1 to 36500\n")

@@ -10,6 +10,7 @@ from agentdash.calls import actions, execution
 from agentdash.calls.models import Call, Decision
 from tests.harness import bank
 from tests.harness.model import use
+from tests.harness.waiting import eventually
 from tests.notify.receivers import deliver, mail_server
 
 PHONE = {"width": 320, "height": 640}
@@ -211,6 +212,23 @@ def test_a_button_that_has_just_moved_takes_no_click(desk, open_card, olga, abe)
     button(page, "Reject").click()
     expect(page.get_by_text("abe rejected")).to_be_visible()
     assert Decision.objects.get().verdict == "reject"
+
+
+def test_news_that_overtakes_the_answer_to_a_decision_is_not_lost(desk, open_card, abe):
+    run, call = ask_refund(desk)
+    page = open_card(abe, call)
+    held = []
+    page.route("**/decision/", lambda route: held.append((route, route.fetch())))
+    button(page, "Approve and run").click()
+    eventually(lambda: page.wait_for_timeout(10) or held)
+
+    desk.work(run)
+    page.wait_for_timeout(600)
+    route, answer = held[0]
+    assert "Queued" in answer.text()
+    route.fulfill(response=answer)
+
+    expect(page.locator(".approval__header")).to_contain_text("Succeeded")
 
 
 def test_an_expired_call_can_be_asked_for_again_from_the_chat(desk, site, visit, olga):
