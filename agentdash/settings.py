@@ -1,6 +1,5 @@
 """Every setting, read from AGENTDASH_* variables. docs/settings.md describes them."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -173,10 +172,7 @@ FORM_RENDERER = "agentdash.web.rendering.FormRenderer"
 CSRF_FAILURE_VIEW = "agentdash.web.errors.stale_form"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 STATIC_URL = "/static/"
-# As an installed app, ninja would load with every command. Only the API's docs need its files.
-_ninja = find_spec("ninja")
-assert _ninja and _ninja.origin
-STATICFILES_DIRS = [ASSET_DIR / "static", Path(_ninja.origin).with_name("static")]
+STATICFILES_DIRS = [ASSET_DIR / "static"]
 STORAGES = {"staticfiles": {"BACKEND": "agentdash.web.assets.VersionedStorage"}}
 
 LANGUAGES = [("en", "English"), ("id", "Bahasa Indonesia")]

@@ -13,6 +13,7 @@ from django.utils.translation import gettext_lazy as _
 from agentdash.accounts import names, tokens
 from agentdash.accounts.models import Role, Theme, User
 from agentdash.refusals import Conflict, Invalid
+from agentdash.web.rendering import Select
 
 ROLE_SUMMARIES = {
     Role.OPERATOR: _("Chats with agents and sees their own conversations."),
@@ -98,7 +99,7 @@ class PreferencesForm(forms.Form):
         choices=[("", _("Same as the browser")), *settings.LANGUAGES],
         required=False,
     )
-    time_zone = forms.ChoiceField(label=_("Time zone"), choices=_time_zones)
+    time_zone = forms.ChoiceField(label=_("Time zone"), choices=_time_zones, widget=Select)
     theme = forms.ChoiceField(label=_("Theme"), choices=Theme.choices)
 
 

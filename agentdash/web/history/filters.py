@@ -2,18 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import date
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from typing import Any
 from urllib.parse import urlencode
 from zoneinfo import ZoneInfo, available_timezones
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.forms.utils import flatatt
 from django.http import QueryDict
 from django.utils import timezone
-from django.utils.html import format_html, format_html_join
-from django.utils.safestring import SafeString
 from django.utils.translation import gettext_lazy as _
 
 from agentdash.audit.catalogue import EventType
@@ -24,6 +21,7 @@ from agentdash.oversight.sampling import LARGEST_SAMPLE, Draw
 from agentdash.oversight.search import QUERY_CHARS, CallFilter
 from agentdash.oversight.timeline import EventFilter
 from agentdash.refusals import Invalid
+from agentdash.web.rendering import Select
 from agentdash.web.templatetags.ui import RISKS
 
 FIRST_DAY, LAST_DAY = date(1971, 1, 1), date(2999, 12, 31)
@@ -32,15 +30,6 @@ ANY = ("", _("Any"))
 # These are a keyword in Python, and its partner.
 PARAMETERS = {"first": "from", "last": "to"}
 SHARED = ("q", "requester", "from", "to", "zone")
-
-
-class Select(forms.Select):
-    """Django renders a template for each option, and there are hundreds of time zones."""
-
-    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
-        choices = tuple((str(key), str(label)) for key, label in self.choices)
-        attributes = flatatt({**self.attrs, **(attrs or {}), "name": name})
-        return format_html("<select{}>{}</select>", attributes, _options(choices, value or ""))
 
 
 def _day(label: Any) -> forms.DateField:
@@ -221,16 +210,3 @@ def _zones() -> set[str]:
 def _places() -> list[tuple[str, str]]:
     places = sorted(zone for zone in _zones() if "/" in zone and not zone.startswith("Etc/"))
     return [(zone, zone) for zone in ["UTC", *places]]
-
-
-@lru_cache(maxsize=32)
-def _options(choices: tuple[tuple[str, str], ...], chosen: str) -> SafeString:
-    """What the URL asks for is always among them, or sending the form again would drop it."""
-    return format_html_join(
-        "",
-        '<option value="{}"{}>{}</option>',
-        (
-            (key, " selected" if key == chosen else "", label)
-            for key, label in (dict(choices) | {chosen: dict(choices).get(chosen, chosen)}).items()
-        ),
-    )
