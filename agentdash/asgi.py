@@ -10,6 +10,7 @@ import os
 import signal
 import threading
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from a2wsgi.wsgi import build_environ
@@ -31,6 +32,10 @@ Send = Callable[[Message], Awaitable[None]]
 
 BODY_SECONDS = 120
 STALLED_DOWNLOAD_SECONDS = 120
+# While Postgres is away, requests that wait for it can hold every other thread.
+PROBE_THREADS = {
+    path: ThreadPoolExecutor(4, "probe") for path in ("/healthz", "/readyz", "/metrics")
+}
 
 
 async def application(scope: Message, receive: Receive, send: Send) -> None:
@@ -86,7 +91,8 @@ async def _serve(scope: Message, client: Client) -> None:
         return
     environ = _environ(scope, body)
     loop = asyncio.get_running_loop()
-    response = await loop.run_in_executor(threads, _run_django, environ, client, loop)
+    pool = PROBE_THREADS.get(scope["path"], threads)
+    response = await loop.run_in_executor(pool, _run_django, environ, client, loop)
     if isinstance(response, Handover):
         await response.serve(client)
     elif response is not None:

@@ -79,7 +79,7 @@ class Reference:
                 if name not in self._answers:
                     self._answers.append(name)
                 return name
-        return schema.get("format", schema["type"])
+        return schema.get("format") or schema["type"]
 
 
 def _json(message: Schema) -> Schema:

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any
 
 from django.conf import settings
@@ -8,6 +8,7 @@ from django.shortcuts import render
 from django.urls import path
 from django.views.decorators.http import require_safe
 from ninja import NinjaAPI
+from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
 from agentdash.api import calls, errors, runs
@@ -19,6 +20,14 @@ View = Callable[..., HttpResponse]
 class Api(NinjaAPI):
     def get_openapi_operation_id(self, operation: Operation) -> str:
         return operation.view_func.__name__
+
+    def get_openapi_schema(self, **_: Any) -> OpenAPISchema:
+        """Building it takes a tenth of a second, and anyone may ask for it."""
+        return self._schema
+
+    @cached_property
+    def _schema(self) -> OpenAPISchema:
+        return super().get_openapi_schema()
 
 
 api = Api(
@@ -58,6 +67,6 @@ def _naming_its_methods(view: View) -> View:
 docs.is_public = True  # type: ignore[attr-defined]
 _endpoints, _app, _namespace = api.urls
 for _endpoint in _endpoints:
-    _endpoint.callback = _naming_its_methods(_endpoint.callback)  # type: ignore[union-attr]
+    _endpoint.callback = _naming_its_methods(_endpoint.callback)  # type: ignore[arg-type]
 
 urlpatterns = [path("", (_endpoints, _app, _namespace)), path("docs", docs, name="api_docs")]

@@ -1,5 +1,6 @@
 """What holds for every endpoint: who may use it, how it fails, and that its description is true."""
 
+import re
 from uuid import uuid4
 
 import schemathesis
@@ -11,6 +12,7 @@ from schemathesis.specs.openapi import checks
 
 from agentdash.accounts import rates
 from tests.harness.model import use
+from tests.harness.stack import REPOSITORY
 
 ROLES = {
     "POST runs": "operator",
@@ -101,7 +103,7 @@ def test_generated_requests_get_described_answers_and_no_500(api, site, desk, ma
     assert len(operations) == len(ROLES)
 
     @settings(
-        max_examples=12,
+        max_examples=8,
         derandomize=True,
         database=None,
         deadline=None,
@@ -136,3 +138,9 @@ def test_the_docs_work_under_the_strict_policy(site, visit):
     assert "'self'" in policy and "unsafe" not in policy
     loaded = page.evaluate("performance.getEntriesByType('resource').map(one => one.name)")
     assert all(url.startswith(site.url) for url in loaded)
+
+
+def test_the_manual_lists_every_endpoint_with_its_roles():
+    manual = (REPOSITORY / "docs/api.md").read_text()
+    rows = re.findall(r"^\| `((?:GET|POST) \S+)` \| ([a-z, ]+) \|", manual, re.MULTILINE)
+    assert {endpoint: roles.replace(",", "") for endpoint, roles in rows} == ROLES

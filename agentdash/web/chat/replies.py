@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import cast
 from uuid import UUID
 
 import orjson
@@ -137,6 +138,6 @@ class Reply:
 
     async def text_so_far(self, step: tuple[str, int]) -> str:
         with suppress(RedisError, OSError):
-            stored = await self.hub.redis.get(draft_key(*step)) or b""
+            stored = cast(bytes, await self.hub.redis.get(draft_key(*step)) or b"")
             return stored.partition(DRAFT_START)[2].decode()
         return ""

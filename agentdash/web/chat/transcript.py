@@ -22,7 +22,7 @@ from agentdash.web.approvals.cards import cards_for
 
 Row = TypeVar("Row")
 
-RUNS_PER_PAGE = 12
+RUNS_PER_PAGE = 8
 USUAL_QUEUE_TIME = timedelta(seconds=5)
 
 

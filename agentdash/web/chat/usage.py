@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
-from django.db.models import QuerySet, Sum
+from django.db.models import F, QuerySet, Sum
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -65,7 +65,8 @@ def usage(request: Request) -> HttpResponse:
 def _sums(spend: QuerySet[Spend], *keys: str, most: int | None = None) -> list[Spend]:
     """One unsaved row for each group, dearest first."""
     sums = {f"sum_{name}": Sum(name) for name in AMOUNTS}
-    groups = spend.values_list(*keys).annotate(**sums).order_by("-sum_priced_usd", "-sum_runs")
+    dearest = F("sum_priced_usd").desc(), F("sum_runs").desc()
+    groups = spend.values_list(*keys).annotate(**sums).order_by(*dearest)
     return [Spend(**dict(zip((*keys, *AMOUNTS), row, strict=True))) for row in groups[:most]]
 
 
