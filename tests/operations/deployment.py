@@ -2,10 +2,12 @@
 
 import secrets
 import signal
+import socket
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import httpx2
 
@@ -77,6 +79,18 @@ def deploy():
 def browser(stack, name=None):
     cookies = {"__Host-agentdash_session": stack.session_key(name)} if name else {}
     return httpx2.Client(base_url=stack.url, cookies=cookies, verify=False, trust_env=False)
+
+
+def send_head(stack, request, *, body_bytes=0):
+    """Begin one of Olga's requests to the first web process, and return its socket."""
+    web = urlsplit(stack.webs[0].url)
+    connection = socket.create_connection((web.hostname, web.port), timeout=10)
+    connection.sendall(
+        f"{request} HTTP/1.1\r\nHost: 127.0.0.1\r\nX-Forwarded-Proto: https\r\n"
+        f"Authorization: Bearer {stack.tokens['olga']}\r\n"
+        f"Content-Length: {body_bytes}\r\n\r\n".encode()
+    )
+    return connection
 
 
 def ask(stack, *replies, text="Go."):

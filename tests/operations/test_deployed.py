@@ -3,11 +3,9 @@
 import json
 import resource
 import shutil
-import socket
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import urlsplit
 
 import httpx2
 import psutil
@@ -28,6 +26,7 @@ from tests.operations.deployment import (
     browser,
     frozen,
     paused,
+    send_head,
     settled,
 )
 
@@ -196,11 +195,8 @@ def test_requests_past_a_limit_are_refused_within_a_cap_on_memory(site, memory_c
         assert (response.status_code, told in response.text) == (status, True), response.text
 
     # With no proxy in front, the answer comes long before the two gigabytes that were announced.
-    web = urlsplit(site.webs[0].url)
-    with socket.create_connection((web.hostname, web.port), timeout=10) as direct:
-        head = "POST /api/v1/runs HTTP/1.1\r\nHost: 127.0.0.1\r\nX-Forwarded-Proto: https\r\n"
-        head += f"Authorization: Bearer {site.tokens['olga']}\r\nContent-Length: {2 << 30}\r\n\r\n"
-        direct.sendall(head.encode() + bytes(limits.REQUEST_BYTES + 1))
+    with send_head(site, "POST /api/v1/runs", body_bytes=2 << 30) as direct:
+        direct.sendall(bytes(limits.REQUEST_BYTES + 1))
         assert direct.recv(12) == b"HTTP/1.1 413"
 
     longest = olga.post("runs?wait=30", json={"text": "x" * limits.MESSAGE_CHARS})
@@ -259,8 +255,11 @@ def test_a_process_with_the_wrong_keys_refuses_to_start(site, tmp_path):
         assert result.returncode == 1 and len(result.stderr.splitlines()) == 1
         return result.stderr
 
-    assert "signing key is missing" in refusal("worker", replaced="log.key")
-    assert "is not the secret key" in refusal("web", "--port", str(free_port()), replaced="secret")
+    with ThreadPoolExecutor() as pool:
+        worker = pool.submit(refusal, "worker", replaced="log.key")
+        web = pool.submit(refusal, "web", "--port", str(free_port()), replaced="secret")
+    assert "signing key is missing" in worker.result()
+    assert "is not the secret key" in web.result()
 
 
 def test_a_backup_under_load_restores_into_an_empty_home_and_verifies(site):
@@ -291,8 +290,14 @@ def test_readiness_names_the_server_that_is_away_and_recovers(site):
     assert probe("/readyz").json()["problems"] == ["redis"]
     site.redis.start()
     site.postgres.stop()
-    away = probe("/readyz")
-    assert (away.status_code, away.json()["detail"]) == (503, "Postgres does not answer.")
-    assert probe("/healthz").status_code == 200
-    site.postgres.start()
+    # These wait for the database, and take up every thread that serves pages.
+    waiting = [send_head(site, "GET /api/v1/calls") for _ in range(80)]
+    try:
+        away = probe("/readyz")
+        assert (away.status_code, away.json()["detail"]) == (503, "Postgres does not answer.")
+        assert probe("/healthz").status_code == 200
+    finally:
+        site.postgres.start()
+        for connection in waiting:
+            connection.close()
     eventually(lambda: probe("/readyz").status_code == 200)
