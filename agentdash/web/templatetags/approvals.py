@@ -4,6 +4,7 @@ from django import template
 from django.utils import timezone
 from django.utils.formats import number_format
 from django.utils.timesince import timeuntil
+from django.utils.translation import gettext as _
 
 from agentdash.web.approvals.marking import mark_text, mark_value
 
@@ -26,6 +27,6 @@ def percent(share: float | None) -> str:
 @register.filter
 def span(seconds: int) -> str:
     if seconds < 60:
-        return f"{seconds} s"
+        return _("%(seconds)s s") % {"seconds": seconds}
     now = timezone.now()
     return timeuntil(now + timedelta(seconds=seconds), now)
