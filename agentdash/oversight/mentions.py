@@ -10,6 +10,8 @@ import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
 from uuid import UUID
 
 from django.utils.translation import gettext as _
@@ -37,6 +39,10 @@ _UNSEEN = r"(?:[\u00ad\u0300-\u036f\u200b-\u200f\u2060\ufeff]|\\+u(?:03[0-6][0-9
 _UNQUOTED = re.compile(r"[^\W_](?:.*[^\W_])?")
 _START = r"(?:^|[^a-z0-9]|\\[nrt])"
 _END = r"(?:$|[^a-z0-9])"
+_BETWEEN_DIGITS = "[ ().-]*"
+# A shorter number that is written in groups is more likely an amount or a date.
+GROUPED_DIGITS = 9
+LONGEST_COUNTRY_CODE = 3
 _SCAN = """
 SELECT conversation_id, count(*), bool_or({is_whole}) FROM (
     SELECT conversation_id, text FROM audit_content WHERE conversation_id IS NOT NULL
@@ -53,6 +59,13 @@ class Mention:
     is_whole: bool
 
 
+class _Pattern(NamedTuple):
+    """Postgres regular expressions. What matches `whole` is chosen for erasure by default."""
+
+    anywhere: str
+    whole: str
+
+
 def find_mentions(identifiers: str, *, actor: User) -> tuple[list[Mention], bool]:
     """The conversations with any line of `identifiers`, and whether there are even more.
 
@@ -62,12 +75,10 @@ def find_mentions(identifiers: str, *, actor: User) -> tuple[list[Mention], bool
         raise NotAllowed(_("Only admins can erase conversations."))
     lines = [_patterns(line) for line in _lines(identifiers)]
     any_line = " OR ".join(f"({' AND '.join(['text ~* %s'] * len(line))})" for line in lines)
-    patterns = [pattern for line in lines for pattern in line]
-    # A phone number's pattern leaves out its prefix, so it has no start to check.
-    whole = [p if p.endswith(_END) else f"{_START}{p}{_END}" for p in patterns]
+    anywhere, whole = zip(*(pattern for line in lines for pattern in line), strict=True)
     sql = _SCAN.format(is_whole=any_line, matches=any_line)
     with snapshot():
-        found = fetch(sql, [*whole, *patterns, MOST_FOUND + 1])
+        found = fetch(sql, [*whole, *anywhere, MOST_FOUND + 1])
     return [Mention(*row) for row in found[:MOST_FOUND]], len(found) > MOST_FOUND
 
 
@@ -90,12 +101,36 @@ def _lines(identifiers: str) -> list[str]:
     return lines
 
 
-def _patterns(line: str) -> list[str]:
-    """Postgres regular expressions, all of which a mention matches."""
+def _patterns(line: str) -> list[_Pattern]:
+    """A mention matches all of them."""
     if is_phone_number(line):
-        return ["[ ().-]*".join(digits_of(fold(line))[-PHONE_DIGITS:]) + f"[0-9]*{_END}"]
+        return [_number(fold(line))]
     words = (found[0] for word in line.split() if (found := _UNQUOTED.search(word)))
-    return [_UNSEEN.join(map(_character, unicodedata.normalize("NFC", word))) for word in words]
+    return [_word(unicodedata.normalize("NFC", word)) for word in words]
+
+
+def _number(line: str) -> _Pattern:
+    """Two numbers may end alike, so only a dialling prefix can differ in a whole mention."""
+    digits = digits_of(line)
+    if "+" in line or digits.startswith("00"):
+        start, own = "", digits.lstrip("0")[LONGEST_COUNTRY_CODE:]
+    elif digits.startswith("0"):
+        start, own = "", digits[1:]
+    else:
+        start, own = _START, digits
+    ending = digits[-PHONE_DIGITS:]
+    whole = _BETWEEN_DIGITS.join(own if len(own) > len(ending) else ending)
+    return _Pattern(_BETWEEN_DIGITS.join(ending), f"{start}{whole}{_END}")
+
+
+def _word(word: str) -> _Pattern:
+    """CUST48213 may be written CUST-48213, and a long number in groups."""
+    is_long = len(digits_of(word)) >= GROUPED_DIGITS
+    pattern = _character(word[0])
+    for left, right in pairwise(word):
+        may_part = right.isdigit() and (left.isalpha() or (left.isdigit() and is_long))
+        pattern += _UNSEEN + "[ .-]?" * may_part + _character(right)
+    return _Pattern(pattern, f"{_START}{pattern}{_END}")
 
 
 def _character(character: str) -> str:

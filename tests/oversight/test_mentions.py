@@ -34,6 +34,26 @@ def test_a_person_is_found_however_they_were_written(ada):
         assert find_mentions(odd, actor=ada) == ([], False)
 
 
+@pytest.mark.parametrize(
+    ("identifier", "same", "other"),
+    [
+        ("1234567890", "Account 1234 567 890.", "Account 2234567890."),
+        ("1234567890", "1234567890", "Account 123456789012."),
+        ("0812-3456-7890", "+6281234567890", "0852-3456-7890"),
+        ("+62 812 3456 7890", "0812 3456 7890", "0812 3456 78901"),
+        ("3174012345670001", "NIK 3174 0123 4567 0001", "NIK 31740123456700012"),
+        ("CUST48213", "cust-48213", "cust-482130"),
+    ],
+)
+def test_a_number_is_found_in_groups_and_another_number_is_not_chosen(ada, identifier, same, other):
+    texts = {uuid4(): same, uuid4(): other}
+    Content.objects.bulk_create(
+        Content(conversation_id=id, salt="0" * 32, text=text) for id, text in texts.items()
+    )
+    found, _more = find_mentions(identifier, actor=ada)
+    assert [texts[mention.conversation_id] for mention in found if mention.is_whole] == [same]
+
+
 def test_only_an_admin_searches_and_only_for_something_specific(ada, audrey):
     for identifiers, actor, refusal in [
         ("Ines", audrey, NotAllowed),
