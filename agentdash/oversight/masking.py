@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote
 from uuid import UUID
 
 from agentdash.audit.reading import fetch, uuid_array
@@ -24,6 +25,10 @@ MIN_CHARS_INSIDE_WORDS = 8
 PATTERN_CHARS, PATTERNS = 200, 200
 
 _SPACING = re.compile(r"[\s.,-]")
+_GAP = r"[\s.,-]{0,3}"
+_GAP_IN_A_URL = r"(?:[\s.,+-]|%2[0c]){0,3}"
+_WORD_START = r"(?:(?<![a-z0-9])|(?<=\\[nrt])|(?<=\\u[0-9a-f]{4})|(?<=%[0-9a-f]{2}))"
+_DECIMAL = re.compile(r"(-?[0-9]+)\.([0-9]+)")
 _SENSITIVE = """
 SELECT call.conversation_id::text, revision.sensitive,
     (SELECT text FROM audit_content WHERE id = revision.arguments_id)
@@ -50,10 +55,11 @@ class Mask:
 
     def add(self, arguments: dict[str, Any], sensitive: Collection[str]) -> None:
         leaves = _leaves([arguments.get(name) for name in sensitive])
-        self.values.update(leaf for leaf in leaves if len(leaf) >= MIN_CHARS)
+        forms = (form for leaf in leaves for form in _forms(leaf))
+        self.values.update(form for form in forms if len(form) >= MIN_CHARS)
 
     def text(self, text: str | None) -> str:
-        """`text` without the values, whatever their case, spacing or JSON escapes."""
+        """`text` without the values, whatever their case, spacing, or JSON or URL escapes."""
         if not (text and self.values):
             return text or ""
         literals, pattern = self._matchers
@@ -120,16 +126,33 @@ def _leaves(value: Any) -> Iterator[str]:
         yield str(value).strip()
 
 
+def _forms(value: str) -> set[str]:
+    """A tool is given 2500000.0 where people write 2500000 or 2500000.00."""
+    if not (number := _DECIMAL.fullmatch(value)):
+        return {value}
+    whole, fraction = number[1], number[2].rstrip("0")
+    return {value, f"{whole}.{fraction}".removesuffix("."), f"{whole}.{fraction:0<2}"}
+
+
 def _bare(value: str) -> str:
     return _SPACING.sub("", value).lower()
 
 
 def _pattern(value: str) -> str:
-    characters = _SPACING.sub("", value)
-    if len(characters) < MIN_CHARS:
+    words = [word for word in _SPACING.split(value) if word]
+    length = sum(map(len, words))
+    if length < MIN_CHARS:
         pattern = re.escape(value)
     else:
-        pattern = r"[\s.,-]{0,3}".join(map(re.escape, characters))
-    if len(characters) >= MIN_CHARS_INSIDE_WORDS:
-        return pattern
-    return rf"(?:(?<![a-z0-9])|(?<=\\[nrt])){pattern}(?![a-z0-9])"
+        pattern = _GAP_IN_A_URL.join(_GAP.join(map(_character, word)) for word in words)
+    return pattern if length >= MIN_CHARS_INSIDE_WORDS else f"{_WORD_START}{pattern}(?![a-z0-9])"
+
+
+def _character(character: str) -> str:
+    """Encoders differ in what they escape, and JSON may be held inside JSON."""
+    if character.isascii() and character.isalnum():
+        return character
+    units = character.encode("utf-16-be").hex(" ", 2).split()
+    escaped = "".join(rf"\\{{1,4}}u{unit}" for unit in units)
+    in_url = re.escape(quote(character, safe=""))
+    return rf"(?:{escaped}|{in_url}|\\{{0,3}}{re.escape(character)})"

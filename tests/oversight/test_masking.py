@@ -18,8 +18,15 @@ def mask_of(value):
         ({"pins": ["9182"]}, "9182, not 191820", f"{MASK}, not 191820"),
         ("a.*b", "a.*b, axxb", f"{MASK}, axxb"),
         ("x" * 5000, "x" * 5000 + "!", f"{MASK}!"),
+        (2500000.0, "Rp 2.500.000, or 2500000.00", f"Rp {MASK}, or {MASK}"),
+        ("2500000.00", "2,500,000", MASK),
+        (1250.5, "$1,250.50, not 1250.55", f"${MASK}, not 1250.55"),
+        ("+6281234567", r'"\u002B6281234567" ?to=%2B6281234567', f'"{MASK}" ?to={MASK}'),
+        ("ines@example.com", "/to/ines%40example.com", f"/to/{MASK}"),
+        ("Jl. Melati 7/9", r"Jl.%20Melati+7\/9", MASK),
+        ("Inês", r"In\\u00eas In%C3%AAs", f"{MASK} {MASK}"),
     ],
-    ids=range(6),
+    ids=range(13),
 )
 def test_a_value_is_masked_however_it_is_repeated(value, text, masked):
     assert mask_of(value).text(text) == masked
