@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db.models import Q
 
+from agentdash import config
 from agentdash.accounts.models import User
 from agentdash.audit.catalogue import EventType
 from agentdash.audit.changes import Change
@@ -118,7 +119,7 @@ def _store_revision(
         reason=tx.store(reason, conversation=conversation) if reason else None,
         definition=tool.fingerprint if tool else "",
         arguments=arguments,
-        sensitive=list(tool.sensitive) if tool else [],
+        sensitive=list(config.current().toolbox.sensitive_arguments(call.tool)),
         preview=preview,
         requirements=needs.to_json(),
         created_at=tx.now,
@@ -157,13 +158,14 @@ def _follow_revision(tx: Change, call: Call, revision: Revision, proposal: Propo
 def _key_in_doubt(call: Call) -> str | None:
     """The key of the last identical call here that started, if that may have taken effect.
 
-    Sharing it lets the other system see the two as one.
+    Sharing it lets the other system see the two as one. After a restore, a call may have started
+    with no attempt on record.
     """
     if not call.arguments_hash:
         return None
-    started = call.identical_calls().filter(conversation_id=call.conversation_id, attempts__gt=0)
+    here = call.identical_calls().filter(conversation_id=call.conversation_id)
     in_doubt = Q(state__in=[CallState.RUNNING, CallState.UNKNOWN]) | Q(
         state=CallState.FAILED, resolved_by_id__isnull=False
     )
-    last = started.filter(in_doubt | Q(state=CallState.SUCCEEDED)).order_by("started_at").last()
+    last = here.filter(in_doubt | Q(state=CallState.SUCCEEDED)).order_by("counted_at").last()
     return last.idempotency_key if last and last.state != CallState.SUCCEEDED else None

@@ -24,6 +24,11 @@ class Toolbox:
         server = self.server_of(name)
         return server.tool(name, fresh=fresh) if server else self.tools.get(name)
 
+    def sensitive_arguments(self, name: str) -> tuple[str, ...]:
+        """As declared, so also while the tool's server is down."""
+        declared = self.tools.get(name) or self.overrides.get(name)
+        return declared.sensitive if declared else ()
+
     def matching(self, patterns: Sequence[str]) -> list[Tool]:
         """In the order of the patterns. Only the servers that they may reach are asked."""
         tools = dict(self.tools)

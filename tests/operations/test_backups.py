@@ -140,6 +140,16 @@ def test_nothing_that_ran_after_the_backup_runs_again(desk, file, olga, abe, ada
     assert verify_database().calls == 6
 
 
+def test_a_call_asked_for_again_after_a_restore_keeps_its_idempotency_key(desk, file, ada):
+    run = desk.ask([CANCEL])
+    write_backup(file)
+    restore_backup(file, replace=True)
+    pauses.end_pause("everything", actor=ada)
+
+    [lost], [again] = desk.calls(run), desk.calls(desk.ask([CANCEL], after=run))
+    assert (lost.state, again.idempotency_key) == ("unknown", lost.idempotency_key)
+
+
 def test_every_table_comes_back_as_it_was_at_one_moment(desk, file, postgres, monkeypatch):
     def dump():
         """The schema, and the rows of each table that a restore has no cause to change."""

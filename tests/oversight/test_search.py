@@ -89,6 +89,14 @@ def test_a_sensitive_value_is_not_found_even_where_it_was_said_earlier(desk, aud
     assert len(found(audrey, words="bandung")) == 1
 
 
+def test_a_sensitive_value_is_not_found_although_its_tool_was_out_of_reach(desk, configure, audrey):
+    configure('[agents.reader]\nsystem = "You read."\ntools = ["find"]')
+    call = desk.ask("refund", options={"agent": "reader"}, customer="411122223333", amount=5)
+
+    assert found(audrey, state="invalid") == [call]
+    assert found(audrey, words="411122223333") == []
+
+
 def test_erased_words_go_and_the_call_can_still_be_filtered(desk, audrey):
     call = desk.ask("find", "Where is Ines?", customer="Ines")
     assert found(audrey, words="ines") == [call]
