@@ -126,6 +126,13 @@ class Card:
         return self._around.runs[self.call.run_id]
 
     @cached_property
+    def earlier_topic(self) -> str:
+        """The conversation's title, which comes from a message that is no part of this call."""
+        if self.run.number == 1 or not (self._sees_others or self.owns_conversation):
+            return ""
+        return self._around.masks[self.call.conversation_id].beginning(self.run.conversation.title)
+
+    @cached_property
     def claim(self) -> str:
         step = self._around.steps.get((self.call.run_id, self.call.step))
         return step.text.strip() if step else ""
@@ -151,7 +158,7 @@ class Card:
             return []
         same = self._around.identical[self.call.arguments_hash]
         others = [other for other in same if other.pk != self.call.pk]
-        if self.user.has_role(Role.APPROVER) or self.user.has_role(Role.AUDITOR):
+        if self._sees_others:
             return others
         return [other for other in others if self.user.pk in other.requester_ids]
 
@@ -237,6 +244,10 @@ class Card:
             return _("Confirm") if self.is_requester else _("Approve")
         text = _("Confirm and %(action)s") if self.is_requester else _("Approve and %(action)s")
         return text % {"action": self.revision.preview_values.get("action") or _("run")}
+
+    @property
+    def _sees_others(self) -> bool:
+        return self.user.has_role(Role.APPROVER) or self.user.has_role(Role.AUDITOR)
 
     @property
     def _earlier_revisions(self) -> list[Revision]:

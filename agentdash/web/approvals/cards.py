@@ -14,10 +14,12 @@ from agentdash.web.approvals.card import MOST_IDENTICAL, Card
 
 Row = TypeVar("Row")
 
-NOTEWORTHY = [*OPEN_STATES, "succeeded", "rejected"]
+NOTEWORTHY = [*OPEN_STATES, "succeeded", "rejected", "failed"]
+# A call that a person recorded as failed did run, if its late result says so.
 _IDENTICAL = """
 SELECT same.* FROM unnest(%s::text[]) hashes (hash), unnest(%s::text[]) states (name), LATERAL (
     SELECT * FROM calls_call WHERE arguments_hash = hash AND state = name AND arguments_hash <> ''
+        AND (name <> 'failed' OR late_outcome = 'succeeded')
     ORDER BY id DESC LIMIT %s
 ) same ORDER BY same.id DESC
 """

@@ -27,6 +27,7 @@ from agentdash.web.approvals.cards import cards_for
 from agentdash.web.approvals.editing import ArgumentsForm
 from agentdash.web.approvals.queue import next_waiting
 from tools_app.definition import ToolError
+from tools_app.values import clean_text
 
 READERS = (Role.OPERATOR, Role.APPROVER, Role.AUDITOR)
 PARTIES = (Role.OPERATOR, Role.APPROVER)
@@ -119,7 +120,7 @@ def revision(request: Request, call_id: UUID) -> HttpResponse:
     if request.method != "POST":
         return _show(request, card, fresh="edit", edit_form=ArgumentsForm(card.revision, schema))
 
-    digest = request.POST.get("digest", "")
+    digest = clean_text(request.POST.get("digest", ""))
     base = card.call.revisions.filter(digest=digest).first() or card.revision
     form = ArgumentsForm(base, schema, request.POST.dict())
     failure: Refusal = Invalid("")
