@@ -5,8 +5,11 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo
 
+from django.utils import timezone
+
 Unit = Literal["hour", "day", "week", "month", "year"]
 DAY = timedelta(days=1)
+FIRST_DAY = date(1971, 1, 1)
 # The most days that are shown in each unit.
 UNITS: dict[Unit, int] = {"hour": 2, "day": 45, "week": 200, "month": 1_500, "year": 1_000_000}
 
@@ -26,6 +29,14 @@ class Period:
     @property
     def until(self) -> datetime | None:
         return self.midnight(self.last + DAY) if self.last else None
+
+    def closed(self) -> tuple[datetime, datetime] | None:
+        """Both bounds in the period's zone, with today for an open end. None for all time."""
+        if not (self.first or self.last):
+            return None
+        first, last = self.first or FIRST_DAY, self.last or self.day_of(timezone.now())
+        since, until = (self.midnight(day).astimezone(self.zone) for day in (first, last + DAY))
+        return since, until
 
     def midnight(self, day: date) -> datetime:
         """In UTC, where arithmetic ignores daylight saving."""

@@ -1,5 +1,6 @@
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
+from zoneinfo import available_timezones
 
 from django import forms
 from django.forms.renderers import TemplatesSetting
@@ -20,6 +21,12 @@ class Select(forms.Select):
         choices = tuple((str(key), str(label)) for key, label in self.choices)
         attributes = flatatt({**self.attrs, **(attrs or {}), "name": name})
         return format_html("<select{}>{}</select>", attributes, _options(choices, value or ""))
+
+
+@cache
+def time_zone_choices() -> list[tuple[str, str]]:
+    places = sorted(zone for zone in available_timezones() if "/" in zone and zone[:4] != "Etc/")
+    return [(zone, zone.replace("_", " ")) for zone in ["UTC", *places]]
 
 
 @lru_cache(maxsize=32)

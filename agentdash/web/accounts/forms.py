@@ -1,8 +1,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
-from zoneinfo import available_timezones
 
 from django import forms
 from django.conf import settings
@@ -13,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from agentdash.accounts import names, tokens
 from agentdash.accounts.models import Role, Theme, User
 from agentdash.refusals import Conflict, Invalid
-from agentdash.web.rendering import Select
+from agentdash.web.rendering import Select, time_zone_choices
 
 ROLE_SUMMARIES = {
     Role.OPERATOR: _("Chats with agents and sees their own conversations."),
@@ -87,19 +85,13 @@ class AccountForm(forms.Form):
         return []
 
 
-@cache
-def _time_zones() -> list[tuple[str, str]]:
-    places = sorted(zone for zone in available_timezones() if "/" in zone and zone[:4] != "Etc/")
-    return [(zone, zone.replace("_", " ")) for zone in ["UTC", *places]]
-
-
 class PreferencesForm(forms.Form):
     language = forms.ChoiceField(
         label=_("Language"),
         choices=[("", _("Same as the browser")), *settings.LANGUAGES],
         required=False,
     )
-    time_zone = forms.ChoiceField(label=_("Time zone"), choices=_time_zones, widget=Select)
+    time_zone = forms.ChoiceField(label=_("Time zone"), choices=time_zone_choices, widget=Select)
     theme = forms.ChoiceField(label=_("Theme"), choices=Theme.choices)
 
 

@@ -20,10 +20,9 @@ from agentdash.evidence.faults import Fault
 from agentdash.oversight import search
 from agentdash.oversight.bundles import export_bundle
 from agentdash.oversight.exports import MEDIA_TYPES, Export
-from agentdash.oversight.periods import Period
 from agentdash.refusals import Conflict, Invalid, NotFound
 from agentdash.web.access import Request, requires
-from agentdash.web.history.filters import FIRST_DAY, CallFilterForm, PeriodForm, SampleForm
+from agentdash.web.history.filters import CallFilterForm, PeriodForm, SampleForm
 
 # Whether each kind of bundle has the content.
 BUNDLES = {"bundle": True, "bare-bundle": False}
@@ -77,11 +76,9 @@ def one_call(request: Request, call_id: UUID) -> StreamingHttpResponse:
 @require_POST
 def log(request: Request) -> StreamingHttpResponse:
     (form := PeriodForm(request.GET)).ensure_valid()
-    asked = form.period
-    if not (asked.first or asked.last):
+    if not (period := form.period.closed()):
         return _bundle(request, "log")
-    days = Period(asked.zone, asked.first or FIRST_DAY, asked.last or asked.day_of(timezone.now()))
-    return _bundle(request, "period", period=(days.since, days.until), description=_in_words(form))
+    return _bundle(request, "period", period=period, description=_in_words(form))
 
 
 def _table(

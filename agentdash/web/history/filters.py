@@ -16,15 +16,15 @@ from django.utils.translation import gettext_lazy as _
 from agentdash.audit.catalogue import EventType
 from agentdash.calls.models import CallState
 from agentdash.oversight import tallies
-from agentdash.oversight.periods import Period
+from agentdash.oversight.periods import FIRST_DAY, Period
 from agentdash.oversight.sampling import LARGEST_SAMPLE, Draw
 from agentdash.oversight.search import QUERY_CHARS, CallFilter
 from agentdash.oversight.timeline import EventFilter
 from agentdash.refusals import Invalid
-from agentdash.web.rendering import Select
+from agentdash.web.rendering import Select, time_zone_choices
 from agentdash.web.templatetags.ui import RISKS
 
-FIRST_DAY, LAST_DAY = date(1971, 1, 1), date(2999, 12, 31)
+LAST_DAY = date(2999, 12, 31)
 NAME_CHARS = 200
 ANY = ("", _("Any"))
 # These are a keyword in Python, and its partner.
@@ -114,7 +114,7 @@ class PeriodForm(forms.Form):
         }
 
     def offer_choices(self) -> None:
-        self.fields["zone"].widget.choices = _places()
+        self.fields["zone"].widget.choices = time_zone_choices()
 
 
 class ConversationFilterForm(PeriodForm):
@@ -204,9 +204,3 @@ class EventFilterForm(PeriodForm):
 @cache
 def _zones() -> set[str]:
     return available_timezones() - {"localtime"}
-
-
-@cache
-def _places() -> list[tuple[str, str]]:
-    places = sorted(zone for zone in _zones() if "/" in zone and not zone.startswith("Etc/"))
-    return [(zone, zone) for zone in ["UTC", *places]]

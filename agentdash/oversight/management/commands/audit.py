@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import date, datetime, time, timedelta
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from agentdash.evidence.faults import Fault
 from agentdash.evidence.notes import PublicKey
 from agentdash.oversight import indexing, tuning
 from agentdash.oversight.bundles import export_bundle
+from agentdash.oversight.periods import Period
 from agentdash.oversight.reconciliation import check_index
 from agentdash.oversight.verification import Report, verify_database
 
@@ -115,7 +116,7 @@ class Command(BaseCommand):
 
     def _export(self, file: Path, call: list[UUID] | None, **options: Any) -> str:
         kept = _read_checkpoints(options["checkpoint"])
-        period = _period(options["first_day"], options["last_day"], options["time_zone"])
+        period = Period(options["time_zone"], options["first_day"], options["last_day"]).closed()
         calls = None if call is None else Call.objects.filter(pk__in=call)
         for id in call or ():
             if not Call.objects.filter(pk=id).exists():
@@ -231,17 +232,6 @@ def _new_file(path: Path) -> Iterator[None]:
     except BaseException:
         path.unlink()
         raise
-
-
-def _period(
-    first: date | None, last: date | None, zone: ZoneInfo
-) -> tuple[datetime, datetime] | None:
-    if first is None and last is None:
-        return None
-    first, last = first or date(1970, 1, 1), last or datetime.now(zone).date()
-    return datetime.combine(first, time(), zone), datetime.combine(
-        last + timedelta(1), time(), zone
-    )
 
 
 def _parse_day(text: str) -> date:
