@@ -59,7 +59,8 @@ def install(source: str, prefix: Path) -> Path:
 def check_pages(web: httpx2.Client, link: str) -> None:
     sign_in = web.get("/", headers={"Accept-Language": "id"}).raise_for_status().text
     assert 'lang="id"' in sign_in
-    assert "Langsung ke" in sign_in, "the Indonesian catalogue is missing"
+    indonesian = web.get(link, headers={"Accept-Language": "id"}).raise_for_status().text
+    assert "Langsung ke konten" in indonesian, "the Indonesian catalogue is missing"
 
     page = web.get(link).raise_for_status().text
     assert "olga.sample" in page

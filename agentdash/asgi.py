@@ -5,6 +5,7 @@ request visits one thread once, and a view that has to wait returns a `Handover`
 """
 
 import asyncio
+import gc
 import io
 import os
 import signal
@@ -23,6 +24,7 @@ django_application = get_wsgi_application()
 
 from agentdash import limits  # noqa: E402
 from agentdash.audit.keys import ensure_right_key  # noqa: E402
+from agentdash.chat import broker  # noqa: E402
 from agentdash.live.handover import Client, Handover, Message, in_thread, threads  # noqa: E402
 from agentdash.live.hub import Hub  # noqa: E402
 from agentdash.refusals import Refusal  # noqa: E402
@@ -65,6 +67,8 @@ async def _live(state: dict[str, Any], receive: Receive, send: Send) -> None:
 def _prepare() -> None:
     ensure_right_key()
     get_resolver().check()  # This imports every view, so that the first request does not have to.
+    broker.prepare()
+    gc.freeze()  # Or a full collection of the libraries' objects stalls a request now and then.
 
 
 def _on_signal_to_stop(action: Callable[[], None]) -> None:

@@ -18,7 +18,7 @@ from agentdash.evidence.merkle import hash_leaf
 from agentdash.oversight import entries, tallies
 from agentdash.oversight.masking import Mask
 from agentdash.oversight.models import CallEntry, EventEntry, RunEntry
-from agentdash.oversight.words import as_array
+from agentdash.postgres.rows import as_array
 
 
 class Copier:

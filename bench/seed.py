@@ -20,7 +20,7 @@ DERIVED = """
 SELECT setval(pg_get_serial_sequence('audit_event', 'id'), max(id)) FROM audit_event;
 INSERT INTO chat_spend (day, user_id, agent, slot, runs, failed_runs, input_tokens, output_tokens,
     cache_read_tokens, cache_write_tokens, priced_usd, unpriced_steps)
-SELECT created_at::date, requester_id, agent, get_byte(uuid_send(id), 15) % 16, count(ended_at), 0,
+SELECT created_at::date, requester_id, agent, get_byte(uuid_send(id), 15) % 2, count(ended_at), 0,
     sum(input_tokens), sum(output_tokens), sum(cache_read_tokens), 0, sum(priced_usd), 0
 FROM chat_run GROUP BY 1, 2, 3, 4;
 """

@@ -33,7 +33,7 @@ def main():
         delays, megabytes = asyncio.run(measure(stack, options.streams, options.writing))
     assert len(delays) == options.writing * WORDS
     print(
-        f"{options.streams} streams, {options.writing} replies of {1000 // DELTA_MS} words a second:"
+        f"{options.streams} streams, {options.writing} replies of {1000 // DELTA_MS} words/s:"
         f" median {median(delays):.0f} ms, p95 {quantiles(delays, n=20)[-1]:.0f} ms,"
         f" web process {megabytes:.0f} MB"
     )

@@ -12,6 +12,7 @@ from uuid import UUID
 import orjson
 from django.db import connection
 from django.http import HttpResponse
+from psycopg.rows import dict_row
 
 from agentdash.calls.models import Call, Decision, Note
 from agentdash.chat.models import TOKEN_KINDS, text_of
@@ -124,6 +125,6 @@ def _verbatim(text: str | None) -> orjson.Fragment | None:
 
 def _rows(query: str, key: Any) -> list[Answer]:
     with connection.cursor() as cursor:
+        cursor.cursor.row_factory = dict_row
         cursor.execute(query, [key])
-        names = [column.name for column in cursor.description]
-        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+        return cursor.fetchall()

@@ -9,9 +9,10 @@ from typing import Any
 
 from agentdash.audit import sealer, tree
 from agentdash.audit.models import Leaf
-from agentdash.audit.reading import Piece, fetch, read_content
+from agentdash.audit.reading import Piece, read_content
 from agentdash.evidence.events import ERASED, MISSHAPEN, Entry, parse_event
 from agentdash.evidence.merkle import Subtree, cover
+from agentdash.postgres.rows import fetch
 
 EVENTS_PER_QUERY = 512
 

@@ -1,10 +1,12 @@
 """Reading the log in bulk, for verification and export, within a bounded amount of memory."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.db import connection, transaction
+
+from agentdash.postgres.rows import as_array, fetch
 
 # Longer texts are fetched one at a time.
 SHORT_TEXT_BYTES = 8192
@@ -41,15 +43,4 @@ def snapshot() -> Iterator[None]:
 
 
 def read_content(ids: Collection[str]) -> dict[str, Piece]:
-    return {row[0]: Piece(*row) for row in fetch(_CONTENT, [SHORT_TEXT_BYTES, uuid_array(ids)])}
-
-
-def fetch(sql: str, params: Sequence[Any] = ()) -> list[Any]:
-    with connection.cursor() as cursor:
-        cursor.execute(sql, params)
-        return cursor.fetchall()
-
-
-def uuid_array(ids: Collection[str]) -> str:
-    """An array literal, which is many times cheaper than a list that the driver adapts."""
-    return "{" + ",".join(ids) + "}"
+    return {row[0]: Piece(*row) for row in fetch(_CONTENT, [SHORT_TEXT_BYTES, as_array(ids)])}

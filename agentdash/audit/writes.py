@@ -1,7 +1,7 @@
 """Collect the writes of one transaction and send them to Postgres as a single statement."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
@@ -9,7 +9,10 @@ import orjson
 from django.db import connection
 from django.db.models import Model
 
+from agentdash.postgres.rows import as_array
+
 Row = TypeVar("Row", bound=Model)
+Part = tuple[str, ...]  # Some SQL, then its parameters.
 
 
 class Writes:
@@ -17,9 +20,9 @@ class Writes:
 
     def __init__(self) -> None:
         self._inserts: dict[type[Model], list[Model]] = defaultdict(list)
-        self._ensured: list[Model] = []
-        self._updates: dict[Model, set[str]] = defaultdict(set)
-        self._sums: dict[tuple[type[Model], tuple[tuple[str, Any], ...]], dict[str, Any]] = {}
+        self._ensured: dict[type[Model], dict[Any, Model]] = defaultdict(dict)
+        self._updates: dict[type[Model], dict[str, dict[str, Any]]] = defaultdict(dict)
+        self._sums: dict[tuple[type[Model], tuple[str, ...]], dict[Any, Any]] = defaultdict(dict)
 
     def insert(self, row: Row) -> Row:
         """Insert `row` as it stands at the flush. An id that Postgres assigns is not read back."""
@@ -28,42 +31,32 @@ class Writes:
 
     def ensure(self, row: Model) -> None:
         """Insert `row` unless its key is already there."""
-        self._ensured.append(row)
+        self._ensured[type(row)][row.pk] = row
 
     def update(self, row: Model, **values: Any) -> None:
         """Set fields on `row`, now in memory and at the flush in Postgres."""
         for name, value in values.items():
             setattr(row, name, value)
         if not row._state.adding:
-            self._updates[row].update(values)
+            patch = self._updates[type(row)].setdefault(str(row.pk), {})
+            patch |= _values(row, _columns(type(row), frozenset(values)))
 
     def add(self, model: type[Model], key: dict[str, Any], **amounts: Any) -> None:
-        """Add to the counters of the row with this unique key, creating it if need be."""
-        sums = self._sums.setdefault((model, tuple(key.items())), {})
+        """Add to the row with this unique key, creating it if need be. All else in it counts."""
+        sums = self._sums[model, tuple(key)].setdefault(tuple(key.values()), {})
         for name, amount in amounts.items():
             sums[name] = sums.get(name, 0) + amount
 
     def flush(self) -> None:
-        statements: list[str] = []
-        params: list[Any] = []
-        for model, rows in self._inserts.items():
-            statements.append(_insert_sql(model))
-            params.append(_encode([_values(row, _columns(model)) for row in rows]))
-        for row in self._ensured:
-            statements.append(f"{_insert_sql(type(row))} ON CONFLICT DO NOTHING")
-            params.append(_encode([_values(row, _columns(type(row)))]))
-        for row, fields in self._updates.items():
-            columns = _columns(type(row), frozenset(fields))
-            statements.append(_update_sql(type(row), columns))
-            params += [_encode(_values(row, columns)), row.pk]
-        for (model, key), sums in self._sums.items():
-            statements.append(_add_sql(model, tuple(dict(key)), tuple(sums)))
-            params.append(_encode([_values(model(**dict(key), **sums), _columns(model))]))
+        """One part for each table, in a fixed order: few statements to prepare, and no deadlock."""
+        parts = sorted([*self._insert_parts(), *self._update_parts(), *self._sum_parts()])
+        statements = [sql for sql, *_ in parts]
+        params = [param for _, *own in parts for param in own]
         if not statements:
             return
-        parts = ", ".join(f"w{number} AS ({sql})" for number, sql in enumerate(statements))
+        named = ", ".join(f"w{number} AS ({sql})" for number, sql in enumerate(statements))
         with connection.cursor() as cursor:
-            cursor.execute(f"WITH {parts} SELECT", params)
+            cursor.execute(f"WITH {named} SELECT", params)
         for rows in self._inserts.values():
             for row in rows:
                 row._state.adding, row._state.db = False, connection.alias
@@ -71,6 +64,24 @@ class Writes:
         self._ensured.clear()
         self._updates.clear()
         self._sums.clear()
+
+    def _insert_parts(self) -> Iterator[Part]:
+        for model, rows in self._inserts.items():
+            yield _insert_sql(model), _encode([_values(row, _columns(model)) for row in rows])
+        for model, by_key in self._ensured.items():
+            values = [_values(by_key[key], _columns(model)) for key in sorted(by_key)]
+            yield f"{_insert_sql(model)} ON CONFLICT DO NOTHING", _encode(values)
+
+    def _update_parts(self) -> Iterator[Part]:
+        for model, patches in self._updates.items():
+            yield _update_sql(model), _encode(patches), as_array(patches)
+
+    def _sum_parts(self) -> Iterator[Part]:
+        for (model, names), by_key in self._sums.items():
+            rows = [
+                model(**dict(zip(names, key, strict=True)), **by_key[key]) for key in sorted(by_key)
+            ]
+            yield _add_sql(model, names), _encode([_values(row, _columns(model)) for row in rows])
 
 
 @cache
@@ -91,15 +102,19 @@ def _insert_sql(model: type[Model]) -> str:
 
 
 @cache
-def _update_sql(model: type[Model], names: tuple[str, ...]) -> str:
-    table, columns = model._meta.db_table, _quote(names)
-    values = f"SELECT {columns} FROM json_populate_record(NULL::{table}, %s)"
-    return f"UPDATE {table} SET ({columns}) = ({values}) WHERE id = %s"
+def _update_sql(model: type[Model]) -> str:
+    """A column that a row's patch leaves out keeps its value."""
+    table, key_type = model._meta.db_table, model._meta.pk.rel_db_type(connection)
+    columns = _quote(column for column in _columns(model) if column != "id")
+    values = (
+        f"SELECT {columns} FROM jsonb_populate_record({table}.*, %s::jsonb -> {table}.id::text)"
+    )
+    return f"UPDATE {table} SET ({columns}) = ({values}) WHERE id = ANY (%s::{key_type}[])"
 
 
 @cache
-def _add_sql(model: type[Model], key: tuple[str, ...], counters: tuple[str, ...]) -> str:
-    table = model._meta.db_table
+def _add_sql(model: type[Model], key: tuple[str, ...]) -> str:
+    table, counters = model._meta.db_table, [name for name in _columns(model) if name not in key]
     sums = ", ".join(f'"{name}" = {table}."{name}" + excluded."{name}"' for name in counters)
     return f"{_insert_sql(model)} ON CONFLICT ({_quote(key)}) DO UPDATE SET {sums}"
 

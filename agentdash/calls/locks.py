@@ -1,5 +1,6 @@
 """The one lock: a call changes only while its run's row is locked."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol, cast
@@ -9,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from agentdash.audit.changes import Change, change
 from agentdash.calls.models import Call, CallQuerySet
-from agentdash.postgres.rows import load
+from agentdash.postgres.rows import as_array, load
 from agentdash.refusals import NotFound
 
 
@@ -44,4 +45,12 @@ def locked_call(call_id: UUID, among: CallQuerySet) -> Iterator[tuple[Change, Ca
 
 def open_calls(run_id: UUID) -> list[Call]:
     """The run's unfinished calls, in reply order. They all belong to its last step."""
-    return load(Call, "WHERE run_id = %s AND ended_at IS NULL ORDER BY position", [run_id])
+    return open_calls_of([run_id])[run_id]
+
+
+def open_calls_of(run_ids: Sequence[UUID]) -> defaultdict[UUID, list[Call]]:
+    found = defaultdict(list)
+    clause = "WHERE run_id = ANY (%s::uuid[]) AND ended_at IS NULL ORDER BY position"
+    for call in load(Call, clause, [as_array(run_ids)]) if run_ids else ():
+        found[call.run_id].append(call)
+    return found

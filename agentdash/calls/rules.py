@@ -74,6 +74,10 @@ def still_hold(then: Requirements, now: Requirements) -> bool:
     return now.confirm == then.confirm and not now.denied_by and not added and gone <= windowed
 
 
+def has_window(tool_name: str) -> bool:
+    return any(rule.window_seconds and rule.covers(tool_name) for rule in config.current().rules)
+
+
 def denial_reason(rule_name: str) -> str:
     return next(rule.deny or "" for rule in config.current().rules if rule.name == rule_name)
 

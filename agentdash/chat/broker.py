@@ -27,6 +27,11 @@ def wake(run_id: UUID, *, at: datetime | None = None, config_digest: str | None 
         logger.warning("No worker was woken: %s", type(error).__name__, extra={"run": run_id})
 
 
+def prepare() -> None:
+    """Load what the first wake-up would have to."""
+    _ = app().amqp.router, app().backend
+
+
 def queue_for(config_digest: str) -> str:
     return f"agentdash.{config_digest[:16]}"
 
@@ -49,6 +54,7 @@ def app() -> "Celery":
         broker_pool_limit=32,
         task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
         task_ignore_result=True,
+        result_backend_thread_safe=True,  # Or each new thread scans the installed packages for one.
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,
         worker_prefetch_multiplier=2,

@@ -2,15 +2,17 @@
 
 import json
 import re
+from collections.abc import Mapping
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
-from django.db import connection
 from uuid_utils.compat import uuid4
 
 from agentdash.chat.claude.reply import Block
-from agentdash.chat.models import Conversation
+from agentdash.chat.models import Conversation, Run
+from agentdash.postgres import rows
+from agentdash.postgres.rows import as_array, load
 from tools_app.values import to_json
 
 THINKING = ("thinking", "redacted_thinking")
@@ -20,18 +22,25 @@ REQUEST, REPLY = -2, -1
 TOOL_USE_ID = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 
 ENTRIES = """
-SELECT run.number, step, position, mark, is_error,
-    (SELECT text FROM audit_content WHERE id = content_id)
-FROM chat_run run, LATERAL (
-    SELECT 0, -2, '', false, run.request_id WHERE NOT run.is_retry
-    UNION ALL
-    SELECT number, -1, stop_reason, false, reply_id FROM chat_step WHERE run_id = run.id AND kept
-    UNION ALL
-    SELECT step, position, tool_use_id, report_is_error, report_id
-    FROM calls_call WHERE run_id = run.id
-) entry (step, position, mark, is_error, content_id)
-WHERE run.conversation_id = %(conversation)s AND run.number BETWEEN %(run)s AND %(until)s
-    AND (run.number, step) > (%(run)s, %(step)s)
+SELECT wanted.conversation, found.*
+FROM unnest((SELECT %s::uuid[]), (SELECT %s::int[]), (SELECT %s::int[]), (SELECT %s::int[]))
+    wanted (conversation, run, step, until),
+LATERAL (
+    SELECT run.number, entry.step, position, mark, is_error,
+        (SELECT text FROM audit_content WHERE id = content_id)
+    FROM chat_run run, LATERAL (
+        SELECT 0, -2, '', false, run.request_id WHERE NOT run.is_retry
+        UNION ALL
+        SELECT number, -1, stop_reason, false, reply_id FROM chat_step
+        WHERE run_id = run.id AND kept
+        UNION ALL
+        SELECT step, position, tool_use_id, report_is_error, report_id FROM calls_call
+        WHERE run_id = run.id
+    ) entry (step, position, mark, is_error, content_id)
+    WHERE run.conversation_id = wanted.conversation AND run.number BETWEEN wanted.run AND until
+        AND (run.number, entry.step) > (wanted.run, wanted.step)
+    OFFSET 0
+) found
 """
 
 
@@ -44,22 +53,42 @@ class Entry(NamedTuple):
     text: str
 
 
+class News(NamedTuple):
+    conversation: Conversation
+    entries: list[Entry]
+
+
+def fetch(behind: Mapping["History", Run]) -> dict["History", News]:
+    """What each history lacks, up to that run. Every call up to there must have ended."""
+    if not behind:
+        return {}
+    unread = [run.conversation_id for history, run in behind.items() if not history.read_up_to]
+    clause = "WHERE id = ANY (%s::uuid[])"
+    opened = {
+        row.pk: row for row in (load(Conversation, clause, [as_array(unread)]) if unread else ())
+    }
+    news, wanted = {}, []
+    for history, run in behind.items():
+        conversation = opened.get(run.conversation_id) or history.conversation
+        news[conversation.pk] = News(conversation, [])
+        after = history.read_up_to or (conversation.first_sent_run, -1)
+        wanted.append((conversation.pk, *after, run.number))
+    for conversation_id, *entry in rows.fetch(ENTRIES, [*map(as_array, zip(*wanted, strict=True))]):
+        news[conversation_id].entries.append(Entry._make(entry))
+    return {history: news[run.conversation_id] for history, run in behind.items()}
+
+
 class History:
-    def __init__(self, conversation: Conversation) -> None:
-        self.conversation = conversation
+    def __init__(self) -> None:
+        self.conversation: Conversation
         self.messages: list[bytes] = []
         self.tool_use_ids: set[str] = set()
         self.unfinished_replies = 0
-        self.read_up_to = (conversation.first_sent_run, -1)
+        self.read_up_to: tuple[int, int] | None = None
 
-    def catch_up(self, run_number: int) -> None:
-        """Add what was stored since the last call. Every call up to this run must have ended."""
-        run, step = self.read_up_to
-        params: dict[str, Any] = {"conversation": self.conversation.pk, "until": run_number}
-        with connection.cursor() as cursor:
-            cursor.execute(ENTRIES, {**params, "run": run, "step": step})
-            entries = sorted(map(Entry._make, cursor.fetchall()))
-        for self.read_up_to, group in groupby(entries, lambda entry: (entry.run, entry.step)):
+    def receive(self, news: News) -> None:
+        self.conversation = news.conversation
+        for self.read_up_to, group in groupby(sorted(news.entries), lambda e: (e.run, e.step)):
             first, *results = group
             if first.position == REQUEST:
                 self._add_request(first.text)

@@ -1,16 +1,16 @@
 """The tool loop: one worker thread drives one run until it ends or has to wait.
 
 The thread alternates between slow work outside any transaction (asking the model, previewing,
-waiting for tools) and a turn: one short transaction under the run's lock that stores what
-came back and decides what comes next. All that a turn decides follows from the rows, so any
-worker can take over at any point.
+waiting for tools) and a turn, which stores what came back and decides what comes next. All
+that a turn decides follows from the rows, so any worker can take over at any point.
 """
 
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import timedelta
+from collections.abc import Callable
+from contextlib import closing, suppress
+from copy import copy
+from typing import Any
 from uuid import UUID
 
 from agentdash import live
@@ -18,20 +18,18 @@ from agentdash.audit.changes import change
 from agentdash.calls import attempts, execution, locks
 from agentdash.calls.attempts import DATABASE_AWAY, DATABASE_PATIENCE_SECONDS, Attempt
 from agentdash.calls.execution import Outcome
-from agentdash.calls.models import Call
 from agentdash.calls.proposals import propose, release_connection
-from agentdash.chat import claims, runs, setbacks, steps
+from agentdash.chat import claims, runs, setbacks, steps, turns
 from agentdash.chat.claude import model_for
 from agentdash.chat.claude.client import Exchange
 from agentdash.chat.claude.prices import meter
 from agentdash.chat.claude.reply import Reply
-from agentdash.chat.claude.request import encode_request, freeze_prompt
+from agentdash.chat.claude.request import encode_request, freeze_prompt, stored_prompt
 from agentdash.chat.history import UNFINISHED, History
 from agentdash.chat.models import Conversation, Prompt, Run, RunState, Step
-from agentdash.chat.planning import Plan, Turn, agent_of, plan_next
+from agentdash.chat.planning import Plan, Turn, agent_of
 from agentdash.chat.reasons import Reason
 from agentdash.config import Agent
-from agentdash.postgres.rows import load
 from tools_app.definition import Risk
 
 logger = logging.getLogger(__name__)
@@ -54,22 +52,17 @@ def drive(run_id: UUID) -> None:
             driver.let_go()
 
 
-class ClaimLost(Exception):
-    """The run is not this thread's. It may commit nothing more, but for late results."""
-
-
 class Driver:
     def __init__(self, run_id: UUID, claim: claims.Claim) -> None:
         self.run_id, self.claim = run_id, claim
         self.plan = Plan()
         self.attempts: list[Attempt] = []
         self.run: Run
-        self.history: History | None = None
+        self.history = History()
 
     def drive(self) -> None:
-        try:
-            with self.turn(taking=True):
-                pass
+        with suppress(turns.ClaimLost, Run.DoesNotExist):  # A restore takes later runs away.
+            self.play(None)
             while self.run.claim == self.claim.id:
                 if self.plan.to_check:
                     self.check_calls()
@@ -77,39 +70,41 @@ class Driver:
                     self.ask_model()
                 else:
                     self.collect_outcomes()
-        except (ClaimLost, Run.DoesNotExist):  # A restore takes later runs away.
-            return
+
+    def play(self, store: Callable[[Turn], None] | None, **details: Any) -> None:
+        """Have a turn, and only once it has committed enter the tools that it started."""
+        move = turns.Move(self.run_id, self.claim.id, self.history, store, **details)
+        self.run, self.plan = turns.play(move)
+        self.attempts += [Attempt(start) for start in self.plan.starts]
 
     def ask_model(self) -> None:
-        run, agent = self.run, agent_of(self.run)
-        if self.history is None:
-            self.history = History(*load(Conversation, "WHERE id = %s", [run.conversation_id]))
-        history, conversation = self.history, self.history.conversation
-        history.catch_up(run.number)
-        frozen = conversation.prompt
+        run, agent, conversation = self.run, agent_of(self.run), self.history.conversation
+        prompt = stored_prompt(conversation.prompt_id) if conversation.prompt_id else None
+        prompt = prompt or freeze_prompt(agent)
         release_connection()
-
-        prompt = frozen or freeze_prompt(agent)
         max_tokens = run.max_tokens or agent.max_tokens
-        draft = live.Draft(conversation.pk, run.pk, run.last_step + 1)
-        try:
-            reply = self.request_reply(agent, prompt, history, max_tokens, draft)
-            asked, usage = steps.judge(reply, run, history), meter(reply)
-            with self.turn(calls=[]) as turn:
-                step = steps.record_step(turn.tx, turn.run, reply, usage, prompt.pk)
-                if conversation.prompt_id is None:
-                    turn.tx.ensure(prompt)
-                if turn.run.has_ended:
-                    return
-                if reply.fault:
-                    setbacks.handle_fault(turn.tx, turn.run, conversation, reply.fault, max_tokens)
-                else:
-                    _accept(turn, conversation, prompt, step, asked)
-        finally:
-            draft.close()
+
+        def store(turn: Turn) -> None:
+            step = steps.record_step(turn.tx, turn.run, reply, usage, prompt.pk)
+            if conversation.prompt_id is None:
+                turn.tx.ensure(prompt)
+            if turn.run.has_ended:
+                return
+            row = copy(conversation)  # A rollback must leave no trace in memory either.
+            if reply.fault:
+                setbacks.handle_fault(turn.tx, turn.run, row, reply.fault, max_tokens)
+            else:
+                _accept(turn, row, prompt, step, asked)
+
+        with closing(live.Draft(conversation.pk, run.pk, run.last_step + 1)) as draft:
+            reply = self.request_reply(agent, prompt, max_tokens, draft)
+            asked, usage = steps.judge(reply, run, self.history), meter(reply)
+            self.play(store, has_open_calls=False, tools={use.tool for use in asked})
+        # Only a turn that accepted the reply, and so froze its prompt, goes on to another request.
+        conversation.prompt_id = prompt.pk
 
     def request_reply(
-        self, agent: Agent, prompt: Prompt, history: History, max_tokens: int, draft: live.Draft
+        self, agent: Agent, prompt: Prompt, max_tokens: int, draft: live.Draft
     ) -> Reply:
         model = model_for(agent)
         body = encode_request(
@@ -117,7 +112,7 @@ class Driver:
             max_tokens=max_tokens,
             effort=agent.effort,
             prompt=prompt,
-            messages=history.messages,
+            messages=self.history.messages,
         )
         exchange = Exchange(model, body, draft.add)
         self.claim.cancel_request = exchange.cancel
@@ -139,21 +134,28 @@ class Driver:
             for call in self.plan.to_check
         }
         revisions = {call.pk: call.revision for call in self.plan.to_check}
-        with self.turn() as turn:
+
+        def store(turn: Turn) -> None:
             for call in turn.open_calls:
                 if call.pk in revisions and call.revision_id == revisions[call.pk].pk:
                     call.revision = revisions[call.pk]
                     turn.proposals[call.pk] = proposals[call.pk]
 
+        release_connection()
+        self.play(store, tools={call.tool for call in self.plan.to_check})
+
     def collect_outcomes(self) -> None:
         at_most = LOOK_AGAIN_SECONDS if self.plan.others_wait else float("inf")
         outcomes = attempts.wait_for_any(self.attempts, at_most)
+
+        def store(turn: Turn) -> None:
+            _record_outcomes(turn, outcomes)
+            self.lose_calls_never_entered(turn)
+
         # A result is worth waiting for: without it the call would be unknown.
         for tries_left in reversed(range(DATABASE_PATIENCE_SECONDS)):
             try:
-                with self.turn() as turn:
-                    _record_outcomes(turn, outcomes)
-                    self.lose_calls_never_entered(turn)
+                self.play(store)
                 break
             except DATABASE_AWAY:
                 if not tries_left:
@@ -169,31 +171,6 @@ class Driver:
         entered = {(attempt.call.pk, attempt.call.attempts) for attempt in self.attempts}
         others = [call for call in turn.open_calls if (call.pk, call.attempts) not in entered]
         execution.lose_running_calls(turn.tx, others, may_repeat=not turn.run.has_ended)
-
-    @contextmanager
-    def turn(self, *, taking: bool = False, calls: list[Call] | None = None) -> Iterator[Turn]:
-        """Lock the run, let the caller store what it has, plan, commit, and only then act."""
-        try:
-            with change() as tx:
-                run = runs.lock_run(self.run_id)
-                turn = Turn(tx, run, calls=[] if run.replies == 0 else calls)
-                if taking:
-                    self.take(turn)
-                if run.claim != self.claim.id:
-                    raise ClaimLost
-                yield turn
-                plan = plan_next(turn)
-        finally:
-            release_connection()
-        self.run, self.plan = run, plan
-        self.attempts += [Attempt(start) for start in plan.starts]
-
-    def take(self, turn: Turn) -> None:
-        tx, run = turn.tx, turn.run
-        early = run.retry_at and run.retry_at - tx.now > timedelta(milliseconds=5)
-        if run.state == RunState.QUEUED and not early:
-            tx.update(run, claim=self.claim.id, claimed_at=tx.now)
-            runs.set_state(tx, run, RunState.RUNNING, retry_at=None, wake_at=None)
 
     def fail(self) -> None:
         """End the run after a bug, which would otherwise strike again at every recovery."""

@@ -210,7 +210,7 @@ class Step(Metered):
 class Spend(Metered):
     """One operator's use of one agent on one UTC day: the sum of its rows.
 
-    It is spread over slots so that an operator's concurrent runs do not queue for one row.
+    It is spread over slots so that workers do not queue for one row.
     """
 
     SLOTS = 16

@@ -6,13 +6,13 @@ from uuid import UUID
 
 from agentdash import config
 from agentdash.audit.changes import Change
-from agentdash.calls import execution, locks, shares
+from agentdash.calls import execution, shares
 from agentdash.calls.execution import Start
 from agentdash.calls.models import Call, CallState
 from agentdash.calls.pauses import is_paused
 from agentdash.calls.proposals import Proposal
 from agentdash.chat import claims, runs
-from agentdash.chat.controls import Controls, read_controls
+from agentdash.chat.controls import Controls
 from agentdash.chat.models import Run, RunState
 from agentdash.chat.reasons import Reason
 from agentdash.config import Agent
@@ -25,14 +25,12 @@ CROWDED_TOOL_WAIT = timedelta(seconds=1)
 class Turn:
     tx: Change
     run: Run
+    calls: list[Call]
     # Proposals are good for one turn only: whatever runs next may change the facts.
     proposals: dict[UUID, Proposal] = field(default_factory=dict)
-    calls: list[Call] | None = None
 
     @property
     def open_calls(self) -> list[Call]:
-        if self.calls is None:
-            self.calls = locks.open_calls(self.run.pk)
         return [call for call in self.calls if call.is_open]
 
     @property
@@ -50,11 +48,10 @@ class Plan:
     others_wait: bool = False
 
 
-def plan_next(turn: Turn) -> Plan:
+def plan_next(turn: Turn, controls: Controls) -> Plan:
     """Start what may start. With nothing left for this worker to do, let go of the run."""
     tx, run, plan = turn.tx, turn.run, Plan()
     if run.state == RunState.RUNNING:
-        controls = read_controls(tx, run)
         if controls.is_our_config and not claims.draining.is_set():
             _plan_calls(turn, controls, plan)
             if not turn.open_calls:

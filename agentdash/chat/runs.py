@@ -11,21 +11,28 @@ from agentdash.audit.catalogue import EventType
 from agentdash.audit.changes import Actor, Change
 from agentdash.calls import execution
 from agentdash.calls.models import Call, CallState
-from agentdash.chat import broker
+from agentdash.chat import broker, claims
 from agentdash.chat.models import Conversation, Run, RunState, Spend
 from agentdash.chat.reasons import Reason
 from agentdash.postgres import advisory
-from agentdash.postgres.rows import load
+from agentdash.postgres.rows import as_array, load
 
 WAKE_AGAIN_AFTER = timedelta(seconds=3)
 
 
 def lock_run(run_id: UUID) -> Run:
-    """Lock the run, and hold off pauses and new configurations, until the transaction ends."""
-    clause = f", {advisory.IDLE_LIMIT}, pg_advisory_xact_lock_shared(%s) WHERE id = %s FOR UPDATE"
-    for run in load(Run, clause, [advisory.BRAKES, run_id]):
-        return run
+    if locked := lock_runs([run_id]):
+        return locked[run_id]
     raise Run.DoesNotExist
+
+
+def lock_runs(ids: Sequence[UUID], *, skip_locked: bool = False) -> dict[UUID, Run]:
+    """Lock the runs, and hold off pauses and new configurations, until the transaction ends."""
+    clause = (
+        f", {advisory.IDLE_LIMIT}, pg_advisory_xact_lock_shared({advisory.BRAKES})"
+        f" WHERE id = ANY (%s::uuid[]) FOR UPDATE{' SKIP LOCKED' * skip_locked}"
+    )
+    return {run.pk: run for run in load(Run, clause, [as_array(ids)])}
 
 
 def is_erased(conversation_id: UUID) -> bool:
@@ -102,7 +109,7 @@ def add_spend(tx: Change, run: Run, **amounts: Any) -> None:
         "day": tx.now.date(),
         "user_id": run.requester_id,
         "agent": run.agent,
-        "slot": run.pk.int % Spend.SLOTS,
+        "slot": claims.WORKER_ID.int % Spend.SLOTS,
     }
     tx.add(Spend, key, **amounts)
 

@@ -15,7 +15,7 @@ from agentdash import environment, home
 from agentdash.audit import keys, sealer
 from agentdash.audit.changes import change
 from agentdash.audit.models import Head
-from agentdash.audit.reading import fetch, snapshot
+from agentdash.audit.reading import snapshot
 from agentdash.evidence.faults import Fault
 from agentdash.local import archive, secret, services, tables
 from agentdash.local.archive import Archive, Manifest
@@ -23,6 +23,7 @@ from agentdash.local.deployment import MIGRATION_LOCK
 from agentdash.local.process import wait_until
 from agentdash.notify.models import Delivery, Notice
 from agentdash.oversight.restore import Quarantine, quarantine
+from agentdash.postgres.rows import fetch
 from agentdash.refusals import Refusal
 
 # A connection that was just closed stays on the server's list for a moment.

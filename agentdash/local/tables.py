@@ -15,7 +15,7 @@ from django.db.migrations.executor import MigrationExecutor
 from psycopg import Copy
 from psycopg.sql import SQL, Composable, Identifier
 
-from agentdash.audit.reading import fetch
+from agentdash.postgres.rows import fetch
 
 Migration = tuple[str, str]
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import orjson
 
-from agentdash.audit.reading import fetch, uuid_array
+from agentdash.postgres.rows import as_array, fetch
 
 AT_ONCE = 200
 
@@ -69,7 +69,7 @@ def of_runs(ids: Collection[str]) -> list[Dossier]:
 
 
 def read_json(sql: str, ids: Collection[str]) -> list[Dossier]:
-    [(document,)] = fetch(sql, [uuid_array(ids)])
+    [(document,)] = fetch(sql, [as_array(ids)])
     return orjson.loads(document or "[]")
 
 

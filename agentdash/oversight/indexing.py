@@ -19,7 +19,6 @@ from django.db.models import QuerySet
 from agentdash.audit import sealer
 from agentdash.audit.catalogue import EventType
 from agentdash.audit.models import Event, Leaf
-from agentdash.audit.reading import fetch, uuid_array
 from agentdash.calls.attempts import DATABASE_AWAY
 from agentdash.calls.models import Call
 from agentdash.chat.models import Run
@@ -28,7 +27,8 @@ from agentdash.oversight import dossiers, entries, tallies
 from agentdash.oversight.dossiers import in_parts
 from agentdash.oversight.masking import Mask, masks_for
 from agentdash.oversight.models import CallEntry, EventEntry, Hour, RunEntry, Searchable, Tally
-from agentdash.oversight.words import as_array, terms_in
+from agentdash.oversight.words import terms_in
+from agentdash.postgres.rows import as_array, fetch
 
 logger = logging.getLogger(__name__)
 
@@ -118,7 +118,7 @@ def _echoing(rows: QuerySet[Any], model: type[Searchable], mask: Mask) -> dict[s
     sharing = fetch(
         f"SELECT id::text FROM {model._meta.db_table} "
         "WHERE id = ANY (%s::uuid[]) AND terms && %s::bigint[]",
-        [uuid_array(ids), as_array(terms_in("\n".join(mask.values)))],
+        [as_array(ids), as_array(terms_in("\n".join(mask.values)))],
     )
     # The newest are taken in any case, because their words may split the value otherwise.
     newest = model._default_manager.filter(pk__in=ids[-NEWEST_ROWS:]).values_list("pk")
@@ -144,7 +144,7 @@ def _index_runs(all_ids: Iterable[str]) -> None:
         runs = dossiers.of_runs(ids)
         masks = masks_for(run["conversation"] for run in runs)
         rows = [entries.of_run(run, masks[run["conversation"]]) for run in runs]
-        _store(RunEntry, rows, dict(fetch(known, [uuid_array(ids)])))
+        _store(RunEntry, rows, dict(fetch(known, [as_array(ids)])))
 
 
 def _index_events(events: Iterable[tuple[int, Entry]]) -> None:

@@ -16,7 +16,8 @@ from django.db.models import Max, Min
 
 from agentdash.accounts.models import User
 from agentdash.oversight.models import Hour, Searchable
-from agentdash.oversight.words import as_array, label
+from agentdash.oversight.words import label
+from agentdash.postgres.rows import as_array
 from tools_app.values import clean_text
 
 # Segments double in size from the first to the second.

@@ -13,8 +13,8 @@ from typing import Any
 from urllib.parse import quote
 from uuid import UUID
 
-from agentdash.audit.reading import fetch, uuid_array
 from agentdash.calls.models import Revision
+from agentdash.postgres.rows import as_array, fetch
 from tools_app.values import to_json
 
 MASK = "••••"
@@ -44,7 +44,7 @@ def masks_for(conversation_ids: Iterable[UUID | str]) -> "Masks":
     """The mask of each of these conversations, from one query."""
     masks = Masks()
     if ids := set(map(str, conversation_ids)):
-        for conversation, names, arguments in fetch(_SENSITIVE, [uuid_array(ids)]):
+        for conversation, names, arguments in fetch(_SENSITIVE, [as_array(ids)]):
             masks[conversation].add(json.loads(arguments or "{}"), names)
     return masks
 

@@ -17,7 +17,7 @@ from uuid import UUID
 from django.utils.translation import gettext as _
 
 from agentdash.accounts.models import Role, User
-from agentdash.audit.reading import fetch, snapshot
+from agentdash.audit.reading import snapshot
 from agentdash.oversight.words import (
     PHONE_DIGITS,
     digits_of,
@@ -26,6 +26,7 @@ from agentdash.oversight.words import (
     readings_of,
     terms_in,
 )
+from agentdash.postgres.rows import fetch
 from agentdash.refusals import Invalid, NotAllowed, TooLarge
 from tools_app.values import clean_text
 

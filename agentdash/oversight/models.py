@@ -6,7 +6,7 @@ All of it can be built again from the rows. The migration adds the word indexes.
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
-from agentdash.audit.reading import fetch
+from agentdash.postgres.rows import fetch
 
 
 class Searchable(models.Model):

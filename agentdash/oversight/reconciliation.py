@@ -1,10 +1,11 @@
 """Check that filters and totals hide no call, as a doctored entry or tally could make them do."""
 
-from agentdash.audit.reading import fetch, snapshot
+from agentdash.audit.reading import snapshot
 from agentdash.evidence.faults import Fault
 from agentdash.oversight import dossiers, entries
 from agentdash.oversight.models import Tally
 from agentdash.oversight.tallies import LEVELS
+from agentdash.postgres.rows import fetch
 
 REPAIR = "Run `agentdash audit reindex`."
 

@@ -6,8 +6,8 @@ sample extends a smaller one, and the order of the population does not matter.
 
 from dataclasses import dataclass
 
-from agentdash.audit.reading import fetch
 from agentdash.oversight.search import CallFilter, look_up_calls
+from agentdash.postgres.rows import fetch
 
 LARGEST_SAMPLE = 1_000
 

@@ -10,7 +10,7 @@ from django.db.models.expressions import RawSQL
 from django.utils.translation import gettext as _
 
 from agentdash.accounts.models import Role, User
-from agentdash.audit.reading import fetch, snapshot
+from agentdash.audit.reading import snapshot
 from agentdash.calls.models import Call
 from agentdash.chat.models import Conversation
 from agentdash.oversight import tallies
@@ -18,6 +18,7 @@ from agentdash.oversight.indexing import catch_up
 from agentdash.oversight.lookup import Lookup
 from agentdash.oversight.models import CallEntry, RunEntry
 from agentdash.oversight.words import label, readings_of
+from agentdash.postgres.rows import fetch
 from agentdash.refusals import Invalid, TooLarge
 from tools_app.values import clean_text
 

@@ -11,10 +11,10 @@ import orjson
 from django.db import connection
 from django.db.models import Max, Min
 
-from agentdash.audit.reading import fetch
 from agentdash.calls.models import CallState
 from agentdash.oversight.dossiers import read_json
 from agentdash.oversight.models import Tally
+from agentdash.postgres.rows import fetch
 
 KIND = ("tool", "agent", "risk", "state")
 END_OF_TIME = 86_400 * 3_000_000

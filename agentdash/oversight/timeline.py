@@ -8,13 +8,14 @@ from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 
 from agentdash.audit.catalogue import EventType
 from agentdash.audit.models import Event, Leaf
-from agentdash.audit.reading import fetch, snapshot
+from agentdash.audit.reading import snapshot
 from agentdash.oversight.entries import ROUTINE
 from agentdash.oversight.indexing import catch_up
 from agentdash.oversight.lookup import Lookup
 from agentdash.oversight.models import EventEntry
 from agentdash.oversight.search import PAGE_ROWS, Page, read_cursor
 from agentdash.oversight.words import label
+from agentdash.postgres.rows import fetch
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ from datetime import datetime
 
 from agentdash.audit.catalogue import EventType
 from agentdash.audit.models import Event
-from agentdash.audit.reading import fetch, snapshot
+from agentdash.audit.reading import snapshot
 from agentdash.oversight import tallies
 from agentdash.oversight.indexing import catch_up
 from agentdash.oversight.periods import Period, Unit
 from agentdash.oversight.search import CallFilter, look_up_calls
+from agentdash.postgres.rows import fetch
 
 # Without tallies to help, counting reads each match, so a page stops here unless it is asked.
 QUICK_COUNT = 2_000

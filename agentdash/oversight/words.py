@@ -7,7 +7,7 @@ Postgres's own parser would read `-12345` as a negative number and a Chinese sen
 import json
 import re
 import unicodedata
-from collections.abc import Iterable
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import pairwise
 
@@ -66,11 +66,6 @@ def label(name: str, value: object = "") -> int:
     return _hash(f"{name}={value}")
 
 
-def as_array(terms: Iterable[int]) -> str:
-    """A Postgres array literal."""
-    return "{" + ",".join(map(str, terms)) + "}"
-
-
 def fold(text: str) -> str:
     """Take case, accents, width and invisible characters out of the comparison."""
     if text.isascii():
@@ -112,6 +107,7 @@ def _phone(digits: str) -> str:
     return f"phone={digits[-PHONE_DIGITS:]}"
 
 
+@lru_cache(maxsize=16_384)
 def _hash(term: str) -> int:
     return int.from_bytes(blake2b(term.encode(errors="replace"), digest_size=8).digest()) >> 1
 

@@ -1,6 +1,6 @@
-"""Load model instances with plain SQL, where building a queryset costs more than running it."""
+"""Read with plain SQL, where building a queryset costs more than running it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,9 +13,19 @@ Row = TypeVar("Row", bound=Model)
 def load(model: type[Row], clause: str, params: Sequence[Any]) -> list[Row]:
     """The rows of `SELECT <every column> FROM <table> <clause>`."""
     select, names = _select(model)
+    rows = fetch(f"{select} {clause}", params)
+    return [model.from_db(DEFAULT_DB_ALIAS, names, row) for row in rows]
+
+
+def fetch(sql: str, params: Sequence[Any] = ()) -> list[Any]:
     with connection.cursor() as cursor:
-        cursor.execute(f"{select} {clause}", params)
-        return [model.from_db(DEFAULT_DB_ALIAS, names, row) for row in cursor.fetchall()]
+        cursor.execute(sql, params)
+        return cursor.fetchall()
+
+
+def as_array(values: Iterable[object]) -> str:
+    """An array literal of numbers or ids, many times cheaper than a list that the driver adapts."""
+    return "{" + ",".join(map(str, values)) + "}"
 
 
 @cache

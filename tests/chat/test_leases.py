@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from agentdash.chat import claims, loop
+from agentdash.chat import claims, turns
 from agentdash.chat.models import Worker
 from agentdash.postgres import advisory
 from tests.harness.model import use
@@ -47,15 +47,15 @@ def test_after_an_outage_the_others_get_one_lease_to_come_back(desk, inside_a_to
 
 def test_a_worker_that_freezes_inside_a_transaction_holds_nobody_up(desk, monkeypatch):
     monkeypatch.setattr(advisory, "IDLE_LIMIT", advisory.IDLE_LIMIT.replace("8s", "1s"))
-    frozen, thaw, plan_next = threading.Event(), threading.Event(), loop.plan_next
+    frozen, thaw, plan_next = threading.Event(), threading.Event(), turns.plan_next
 
-    def freeze_once(turn):
+    def freeze_once(turn, controls):
         if turn.run.replies and not frozen.is_set():
             frozen.set()
             thaw.wait(30)
-        return plan_next(turn)
+        return plan_next(turn, controls)
 
-    monkeypatch.setattr(loop, "plan_next", freeze_once)
+    monkeypatch.setattr(turns, "plan_next", freeze_once)
     run = desk.start([use("tag", order="A")])
     worker = desk.drive_in_background(run)
     assert frozen.wait(10)

@@ -20,7 +20,7 @@ from hypothesis.stateful import (
 
 from agentdash.calls import actions
 from agentdash.calls.models import Call
-from agentdash.chat import loop, sweep
+from agentdash.chat import loop, sweep, turns
 from agentdash.chat.actions import retry_run, stop_run
 from tests.harness.model import use
 
@@ -98,21 +98,21 @@ def test_no_order_of_events_makes_a_request_that_the_api_refuses(desk, olga, abe
         @rule(turn=st.integers(1, 5), committed=st.booleans())
         def crash(self, turn, committed):
             """Lose the worker just before or just after one of its commits."""
-            turns, plan_next = count(1), loop.plan_next
+            played, plan_next = count(1), turns.plan_next
 
             def die(*_):
                 raise OperationalError
 
-            def plan_or_die(current):
-                plan = plan_next(current)
-                if next(turns) == turn:
+            def plan_or_die(*current):
+                plan = plan_next(*current)
+                if next(played) == turn:
                     if not committed:
                         die()
                     transaction.on_commit(die)
                 return plan
 
             with (
-                patch.object(loop, "plan_next", plan_or_die),
+                patch.object(turns, "plan_next", plan_or_die),
                 patch.object(loop, "DATABASE_PATIENCE_SECONDS", 1),
             ):
                 desk.drive(self.run)

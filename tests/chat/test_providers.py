@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from tests.harness.desk import BANK
-from tests.harness.model_double import build_message, message_events
+from tests.harness.model_double.replies import build_message, message_events
 
 
 def aws_frame(event):

@@ -39,7 +39,8 @@ def run_worker():
     commit = BaseDatabaseWrapper._commit
 
     def commit_between_boundaries(connection):
-        if not threading.current_thread().name.startswith("ThreadPoolExecutor"):
+        is_a_turn = threading.current_thread().name.startswith("ThreadPoolExecutor")
+        if not (is_a_turn and connection.run_on_commit):  # A second delivery changes nothing.
             return commit(connection)
         boundary("before a commit")
         commit(connection)

@@ -14,7 +14,6 @@ from agentdash.accounts import actions as accounts
 from agentdash.accounts import tokens
 from agentdash.audit import keys, sealer, tree
 from agentdash.audit.models import Event
-from agentdash.audit.reading import fetch
 from agentdash.calls import pauses
 from agentdash.calls.actions import resolve_call
 from agentdash.calls.models import Call, Pause
@@ -27,6 +26,7 @@ from agentdash.local import backups, secret, tables
 from agentdash.local.backups import restore_backup, write_backup
 from agentdash.notify.models import Notice
 from agentdash.oversight.verification import verify_database
+from agentdash.postgres.rows import fetch
 from agentdash.refusals import Conflict, Refusal
 from tests.harness.cast import session_key
 from tests.harness.model import use

@@ -10,7 +10,6 @@ from django.db.models import F
 
 from agentdash.audit import sealer, tree
 from agentdash.audit.models import Content, Event
-from agentdash.audit.reading import fetch
 from agentdash.calls import actions as calls
 from agentdash.calls import execution
 from agentdash.calls.models import Call, CallState
@@ -20,6 +19,7 @@ from agentdash.evidence.faults import Fault
 from agentdash.oversight import erasure
 from agentdash.oversight.erasure import erase_conversations, preview_erasure
 from agentdash.oversight.verification import verify_database
+from agentdash.postgres.rows import fetch
 from agentdash.refusals import Conflict, Invalid, NotAllowed, NotFound
 from tests.harness.waiting import eventually
 

@@ -6,13 +6,13 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from agentdash.accounts.actions import change_account, remove_account
-from agentdash.audit.reading import fetch
 from agentdash.oversight import indexing, search
 from agentdash.oversight.erasure import erase_conversations
 from agentdash.oversight.lookup import LARGEST_SEGMENT, Lookup
 from agentdash.oversight.models import CallEntry, RunEntry, Tally
 from agentdash.oversight.reconciliation import check_index
 from agentdash.oversight.search import CallFilter, find_calls, find_conversations
+from agentdash.postgres.rows import fetch
 from agentdash.refusals import Invalid, TooLarge
 from tests.harness.model import use
 

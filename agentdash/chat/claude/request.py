@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -28,6 +29,11 @@ def freeze_prompt(agent: Agent) -> Prompt:
         members["system"] = [{"type": "text", "text": agent.system, **CACHED}]
     text = to_json(members)[1:-1]
     return Prompt(digest=hashlib.sha256(text.encode()).hexdigest(), text=text)
+
+
+@lru_cache(maxsize=64)
+def stored_prompt(digest: str) -> Prompt:
+    return Prompt.objects.get(pk=digest)
 
 
 def encode_request(

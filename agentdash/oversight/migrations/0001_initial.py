@@ -18,7 +18,7 @@ END $$;
 """
 INDEX = """
 CREATE INDEX {table}_keys ON {table} USING gin (oversight_keys(terms, number))
-    WITH (gin_pending_list_limit = 128);
+    WITH (fastupdate = off);
 ALTER INDEX {table}_keys ALTER COLUMN 1 SET STATISTICS 0;
 ALTER TABLE {table} ALTER terms SET STATISTICS 0, ALTER terms SET STORAGE EXTERNAL;
 """

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
-from agentdash.audit.reading import Piece, fetch, read_content, uuid_array
+from agentdash.audit.reading import Piece, read_content
 from agentdash.evidence.events import ERASED, opens
 from agentdash.evidence.faults import Fault
 from agentdash.oversight.verification.log import Logged
+from agentdash.postgres.rows import as_array, fetch
 
 _ERASURES = """
 SELECT conversation_id::text, max(id) FROM audit_event
@@ -26,7 +27,7 @@ def check_content(events: Sequence[Logged]) -> None:
 
 def find_erasures(conversations: Collection[str]) -> dict[str, int]:
     """The id of the event that erased each of these conversations, where there is one."""
-    return dict(fetch(_ERASURES, [ERASED, uuid_array(conversations)]))
+    return dict(fetch(_ERASURES, [ERASED, as_array(conversations)]))
 
 
 def _problem(piece: Piece | None, commitment: str, conversation: str | None, erased: bool) -> str:

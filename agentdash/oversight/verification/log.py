@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 from django.db.models import Max, Min
 
 from agentdash.audit import models, tree
-from agentdash.audit.reading import fetch
 from agentdash.evidence import merkle
 from agentdash.evidence.checkpoints import Checkpoint
 from agentdash.evidence.events import MISSHAPEN, RESTORED, Entry, parse_event
 from agentdash.evidence.faults import Fault
 from agentdash.evidence.forks import describe_fork
 from agentdash.evidence.notes import PublicKey
+from agentdash.postgres.rows import fetch
 
 _COLUMNS = ("at", "type", "conversation_id", "call_id")
 # As text, because the driver makes times and ids more slowly than the event is hashed.

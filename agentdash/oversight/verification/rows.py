@@ -13,10 +13,10 @@ import orjson
 from django.db import connection
 from django.db.models import DateTimeField, Model
 
-from agentdash.audit.reading import fetch, uuid_array
 from agentdash.evidence.events import Entry, parse_event
 from agentdash.evidence.faults import Fault
 from agentdash.oversight.verification.log import Logged
+from agentdash.postgres.rows import as_array, fetch
 
 ROWS_PER_FETCH = 4096
 
@@ -32,7 +32,7 @@ class Ids:
 
     @classmethod
     def among(cls, ids: Collection[str]) -> Self:
-        return cls("= ANY (%s::uuid[])", [uuid_array(ids)])
+        return cls("= ANY (%s::uuid[])", [as_array(ids)])
 
     @classmethod
     def between(cls, first: int, last: int) -> Self:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 from uuid import UUID
 
-from agentdash.audit.reading import fetch, snapshot
+from agentdash.audit.reading import snapshot
 from agentdash.evidence.events import MISSHAPEN
 from agentdash.evidence.faults import Fault
 from agentdash.evidence.notes import PublicKey
@@ -16,6 +16,7 @@ from agentdash.oversight.verification.content import check_content
 from agentdash.oversight.verification.conversations import check_conversations
 from agentdash.oversight.verification.installation import check_pauses, check_versions
 from agentdash.oversight.verification.rows import Ids
+from agentdash.postgres.rows import fetch
 
 EVENTS_PER_PIECE = 2048
 

@@ -1,0 +1,118 @@
+"""Turns that share a transaction must not share their fate."""
+
+import threading
+
+import pytest
+
+from agentdash.audit.sealer import seal_all
+from agentdash.chat import turns
+from agentdash.chat.carpool import Carpool
+from agentdash.oversight.verification import verify_database
+from tests.harness.model import use
+from tests.harness.waiting import eventually
+
+
+class InStep:
+    """In place of the carpool: each trip waits until every living driver is in it."""
+
+    def __init__(self):
+        self.threads, self.waiting, self.sizes = [], {}, []
+
+    def ride(self, move):
+        seat = self.waiting[move] = {"called": threading.Event()}
+        assert seat["called"].wait(30)
+        return seat["played"]
+
+    def drive(self, desk, queued):
+        self.threads = [desk.drive_in_background(run) for run in queued]
+        while eventually(self._everyone_is_here) and self.waiting:
+            seats, self.waiting = self.waiting, {}
+            self.sizes.append(len(seats))
+            played = turns._transact_together(list(seats))
+            for seat in seats.values():
+                seat["played"] = played
+                seat["called"].set()
+        return [desk.reload(run) for run in queued]
+
+    def _everyone_is_here(self):
+        return len(self.waiting) == sum(thread.is_alive() for thread in self.threads)
+
+
+@pytest.fixture
+def in_step(monkeypatch):
+    monkeypatch.setattr(turns, "_carpool", InStep())
+    return turns._carpool
+
+
+def test_threads_that_arrive_during_a_trip_share_the_next():
+    trips, arrived = [], threading.Event()
+
+    def trip(items):
+        trips.append(sorted(items))
+        assert arrived.wait(10)
+        return sum(items)
+
+    carpool, results = Carpool(trip, seats=3), {}
+    threads = [
+        threading.Thread(target=lambda n=n: results.update({n: carpool.ride(n)})) for n in range(5)
+    ]
+    for count, thread in enumerate(threads, 1):
+        thread.start()
+        eventually(lambda count=count: len(carpool.line) == count and trips)
+    arrived.set()
+    for thread in threads:
+        thread.join()
+    assert trips == [[0], [1, 2, 3], [4]]
+    assert results == {0: 0, 1: 6, 2: 6, 3: 6, 4: 4}
+
+
+def test_runs_in_one_transaction_keep_their_own_calls_history_and_cost(desk, in_step, make_user):
+    other = make_user("otto", roles=["operator"])
+    queued = [
+        desk.start([use("stock", sku="A")], "First."),
+        desk.start([use("tag", order="B")], [use("stock", sku="B")], "Second.", actor=other),
+        desk.start([use("refund", order="C", amount=1)]),
+    ]
+    first, second, third = in_step.drive(desk, queued)
+    assert in_step.sizes == [3, 3, 2, 2, 1, 1]
+    assert (first.answer_text, second.answer_text, third.state) == ("First.", "Second.", "waiting")
+    assert [len(desk.calls(run)) for run in queued] == [1, 2, 1]
+    assert sorted(desk.books.effects) == [("stock", "A"), ("stock", "B"), ("tag", "B")]
+    seal_all()
+    assert verify_database().calls == 4
+
+
+def test_a_turn_that_raises_fails_only_its_own_run(desk, in_step, monkeypatch):
+    sound, broken = (desk.start([use("tag", order=order)], "Tagged.") for order in "AB")
+    plan_next = turns.plan_next
+
+    def plan_or_raise(turn, controls):
+        plan = plan_next(turn, controls)
+        if turn.run == broken and turn.run.replies:
+            raise ZeroDivisionError
+        return plan
+
+    monkeypatch.setattr(turns, "plan_next", plan_or_raise)
+    sound, broken = in_step.drive(desk, [sound, broken])
+    assert (sound.answer_text, broken.reason) == ("Tagged.", "internal_error")
+    assert desk.books.effects == [("tag", "A")]
+    assert sound.conversation.prompt is not None
+    seal_all()
+    assert verify_database().calls == 1
+
+
+def test_a_task_delivered_twice_into_one_transaction_runs_once(desk, in_step):
+    run = desk.start([use("tag", order="A")], "Tagged.")
+    assert in_step.drive(desk, [run, run])[0].answer_text == "Tagged."
+    assert desk.books.effects == [("tag", "A")]
+
+
+def test_a_locked_run_holds_no_other_up(desk, superuser):
+    locked, free = desk.start("Later."), desk.start("Now.")
+    with superuser.transaction():
+        superuser.execute("SELECT FROM chat_run WHERE id = %s FOR UPDATE", [locked.pk])
+        waiting = desk.drive_in_background(locked)
+        eventually(lambda: superuser.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone())
+        assert desk.drive(free).answer_text == "Now."
+    waiting.join()
+    assert desk.reload(locked).answer_text == "Later."
