@@ -88,19 +88,22 @@ def _on_signal_to_stop(action: Callable[[], None]) -> None:
 
 
 async def _serve(scope: Message, client: Client) -> None:
-    try:
-        body = await _read_body(scope, client)
-    except (TimeoutError, ConnectionError):
-        await client.answer(JsonResponse({"detail": "The request did not arrive."}, status=408))
-        return
-    environ = _environ(scope, body)
-    loop = asyncio.get_running_loop()
-    pool = PROBE_THREADS.get(scope["path"], threads)
-    response = await loop.run_in_executor(pool, _run_django, environ, client, loop)
+    response = await _respond(scope, client)
     if isinstance(response, Handover):
         await response.serve(client)
     elif response is not None:
         await client.answer(response)
+
+
+async def _respond(scope: Message, client: Client) -> HttpResponse | None:
+    """Apart from `_serve`, so that a response that waits does not keep its request in memory."""
+    try:
+        body = await _read_body(scope, client)
+    except (TimeoutError, ConnectionError):
+        return JsonResponse({"detail": "The request did not arrive."}, status=408)
+    loop = asyncio.get_running_loop()
+    pool = PROBE_THREADS.get(scope["path"], threads)
+    return await loop.run_in_executor(pool, _run_django, _environ(scope, body), client, loop)
 
 
 async def _read_body(scope: Message, client: Client) -> bytearray:

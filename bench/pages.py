@@ -210,7 +210,7 @@ def _report(label, count, unit, began, peak=None, size=None):
 def _peak_megabytes(pid):
     """0 for a process that has just ended."""
     found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(found[1]) / 1024 if found else 0
+    return int(found[1]) * 1024 / 1e6 if found else 0
 
 
 def _shortened(path):

@@ -30,12 +30,12 @@ def main():
         serve_model("--delta-ms", str(DELTA_MS)) as model,
         ours.deploy(model, {}) as stack,
     ):
-        delays, megabytes = asyncio.run(measure(stack, options.streams, options.writing))
+        delays, memory = asyncio.run(measure(stack, options.streams, options.writing))
     assert len(delays) == options.writing * WORDS
     print(
         f"{options.streams} streams, {options.writing} replies of {1000 // DELTA_MS} words/s:"
         f" median {median(delays):.0f} ms, p95 {quantiles(delays, n=20)[-1]:.0f} ms,"
-        f" web process {megabytes:.0f} MB"
+        f" web process {memory.rss / 1e6:.0f} MB, {memory.shared / 1e6:.0f} MB of it shared"
     )
 
 
@@ -58,12 +58,12 @@ async def measure(stack, streams, writing):
         # The words after the last stamp leave it time to stream before the stored reply is shown.
         script = work.script(PARAGRAPH * (WORDS // 30) + "The end. " * 10)
         await asyncio.gather(*(_write(api, n, script) for n in range(writing)))
-        megabytes = psutil.Process(stack.webs[0].pid).memory_info().rss / 1e6
+        memory = psutil.Process(stack.webs[0].pid).memory_info()
         assert not any(reader.done() for reader in readers)
         for reader in readers:
             reader.cancel()
     await api.stop()
-    return delays, megabytes
+    return delays, memory
 
 
 async def _write(api, number, script):
