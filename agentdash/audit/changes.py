@@ -19,6 +19,8 @@ from agentdash.audit.models import Content, Event
 from agentdash.audit.writes import Writes
 from tools_app.values import clean_text
 
+logger = logging.getLogger(__name__)
+
 # Every run has several of these, and the events that follow them say more.
 ROUTINE = {EventType.STEP_ENDED, EventType.CALL_REQUESTED, EventType.CALL_STARTED}
 
@@ -44,6 +46,8 @@ def change() -> Iterator["Change"]:
 
 
 class Change(Writes):
+    _deferred: list[Callable[[], object]] | None = None
+
     @cached_property
     def now(self) -> datetime:
         """The time of everything in this change. Ask for it after taking the lock."""
@@ -104,4 +108,32 @@ class Change(Writes):
 
     def after_commit(self, action: Callable[[], object]) -> None:
         """Run `action` once this change is durable. Its failure is logged and undoes nothing."""
-        transaction.on_commit(lambda: action(), robust=True)
+        if self._deferred is None:
+            _once_committed(action)
+        else:
+            self._deferred.append(action)
+
+    @contextmanager
+    def deferring(self) -> Iterator[Callable[[], None]]:
+        """Keep back this block's `after_commit` actions. Call what it gives once committed."""
+        actions: list[Callable[[], object]] = []
+        self._deferred = actions
+
+        def run_them() -> None:
+            for action in actions:
+                _once_committed(action)
+
+        try:
+            yield run_them
+        finally:
+            self._deferred = None
+
+
+def _once_committed(action: Callable[[], object]) -> None:
+    if transaction.get_connection().in_atomic_block:
+        transaction.on_commit(lambda: _once_committed(action))
+        return
+    try:
+        action()
+    except Exception:
+        logger.exception("Something that follows a commit failed")

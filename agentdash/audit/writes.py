@@ -47,9 +47,11 @@ class Writes:
         for name, amount in amounts.items():
             sums[name] = sums.get(name, 0) + amount
 
-    def flush(self) -> None:
-        """One part for each table, in a fixed order: few statements to prepare, and no deadlock."""
-        parts = sorted([*self._insert_parts(), *self._update_parts(), *self._sum_parts()])
+    def flush(self, *, shared_rows: bool = True) -> None:
+        """Without `shared_rows`, `ensure` and `add` stay pending, so that their rows stay free."""
+        # One part for each table, in a fixed order: few statements to prepare, and no deadlock.
+        shared = self._shared_parts() if shared_rows else ()
+        parts = sorted([*self._own_parts(), *shared])
         statements = [sql for sql, *_ in parts]
         params = [param for _, *own in parts for param in own]
         if not statements:
@@ -61,25 +63,24 @@ class Writes:
             for row in rows:
                 row._state.adding, row._state.db = False, connection.alias
         self._inserts.clear()
-        self._ensured.clear()
         self._updates.clear()
-        self._sums.clear()
+        if shared_rows:
+            self._ensured.clear()
+            self._sums.clear()
 
-    def _insert_parts(self) -> Iterator[Part]:
+    def _own_parts(self) -> Iterator[Part]:
         for model, rows in self._inserts.items():
             yield _insert_sql(model), _encode([_values(row, _columns(model)) for row in rows])
-        for model, by_key in self._ensured.items():
-            values = [_values(by_key[key], _columns(model)) for key in sorted(by_key)]
-            yield f"{_insert_sql(model)} ON CONFLICT DO NOTHING", _encode(values)
-
-    def _update_parts(self) -> Iterator[Part]:
         for model, patches in self._updates.items():
             yield _update_sql(model), _encode(patches), as_array(patches)
 
-    def _sum_parts(self) -> Iterator[Part]:
-        for (model, names), by_key in self._sums.items():
+    def _shared_parts(self) -> Iterator[Part]:
+        for model, by_key in self._ensured.items():
+            values = [_values(by_key[key], _columns(model)) for key in sorted(by_key)]
+            yield f"{_insert_sql(model)} ON CONFLICT DO NOTHING", _encode(values)
+        for (model, names), sums in self._sums.items():
             rows = [
-                model(**dict(zip(names, key, strict=True)), **by_key[key]) for key in sorted(by_key)
+                model(**dict(zip(names, key, strict=True)), **sums[key]) for key in sorted(sums)
             ]
             yield _add_sql(model, names), _encode([_values(row, _columns(model)) for row in rows])
 

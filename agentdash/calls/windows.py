@@ -62,7 +62,7 @@ def totals(
     if as_of is None:
         # Held to the commit: of two calls at once, the second counts the first.
         advisory.hold(advisory.WINDOWS)
-    tx.flush()
+    tx.flush(shared_rows=False)
     end = as_of.created_at if as_of else tx.now
     params: dict[str, Any] = {
         "tool": call.tool,

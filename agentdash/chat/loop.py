@@ -99,7 +99,7 @@ class Driver:
         with closing(live.Draft(conversation.pk, run.pk, run.last_step + 1)) as draft:
             reply = self.request_reply(agent, prompt, max_tokens, draft)
             asked, usage = steps.judge(reply, run, self.history), meter(reply)
-            self.play(store, has_open_calls=False, tools={use.tool for use in asked})
+            self.play(store, has_open_calls=False, tools=[use.tool for use in asked])
         # Only a turn that accepted the reply, and so froze its prompt, goes on to another request.
         conversation.prompt_id = prompt.pk
 
@@ -142,7 +142,7 @@ class Driver:
                     turn.proposals[call.pk] = proposals[call.pk]
 
         release_connection()
-        self.play(store, tools={call.tool for call in self.plan.to_check})
+        self.play(store, tools=[call.tool for call in self.plan.to_check])
 
     def collect_outcomes(self) -> None:
         at_most = LOOK_AGAIN_SECONDS if self.plan.others_wait else float("inf")

@@ -59,7 +59,6 @@ def pause_lifted(tx: Change) -> None:
     waiting = Run.objects.unfinished().filter(state=RunState.WAITING, reason=Reason.PAUSED)
     for run in waiting.select_for_update():
         queue_run(tx, run)
-        tx.flush()
 
 
 def queue_run(

@@ -1,11 +1,14 @@
 """Turns that share a transaction must not share their fate."""
 
 import threading
+from concurrent.futures import Future
 
 import pytest
+from django.db import OperationalError, transaction
+from psycopg.errors import DeadlockDetected
 
 from agentdash.audit.sealer import seal_all
-from agentdash.chat import turns
+from agentdash.chat import broker, turns
 from agentdash.chat.carpool import Carpool
 from agentdash.oversight.verification import verify_database
 from tests.harness.model import use
@@ -21,16 +24,20 @@ class InStep:
     def ride(self, move):
         seat = self.waiting[move] = {"called": threading.Event()}
         assert seat["called"].wait(30)
-        return seat["played"]
+        return seat["trip"].result()
 
     def drive(self, desk, queued):
         self.threads = [desk.drive_in_background(run) for run in queued]
         while eventually(self._everyone_is_here) and self.waiting:
             seats, self.waiting = self.waiting, {}
             self.sizes.append(len(seats))
-            played = turns._transact_together(list(seats))
+            trip = Future()
+            try:
+                trip.set_result(turns._transact_together(list(seats)))
+            except OperationalError as error:
+                trip.set_exception(error)
             for seat in seats.values():
-                seat["played"] = played
+                seat["trip"] = trip
                 seat["called"].set()
         return [desk.reload(run) for run in queued]
 
@@ -116,3 +123,59 @@ def test_a_locked_run_holds_no_other_up(desk, superuser):
         assert desk.drive(free).answer_text == "Now."
     waiting.join()
     assert desk.reload(locked).answer_text == "Later."
+
+
+def after_the_first_reply(monkeypatch, action):
+    plan_next, left = turns.plan_next, [action]
+
+    def plan_then_act(turn, controls):
+        plan = plan_next(turn, controls)
+        if turn.run.replies and left:
+            left.pop()()
+        return plan
+
+    monkeypatch.setattr(turns, "plan_next", plan_then_act)
+
+
+def test_turns_that_a_deadlock_undid_are_taken_again(desk, in_step, monkeypatch):
+    def deadlock():
+        raise OperationalError from DeadlockDetected()
+
+    after_the_first_reply(monkeypatch, deadlock)
+    queued = [desk.start([use("tag", order=order)], "Tagged.") for order in "AB"]
+    assert [run.answer_text for run in in_step.drive(desk, queued)] == ["Tagged."] * 2
+    assert sorted(desk.books.effects) == [("tag", "A"), ("tag", "B")]
+
+
+def test_a_shared_commit_whose_answer_is_lost_enters_no_tool(desk, in_step, monkeypatch):
+    def hang_up():
+        raise OperationalError
+
+    after_the_first_reply(monkeypatch, lambda: transaction.on_commit(hang_up))
+    queued = [desk.start([use("tag", order=order)], "Tagged.") for order in "AB"]
+    for run in in_step.drive(desk, queued):
+        desk.lose_worker(run)
+        assert desk.states(run) == ["unknown"]
+    assert desk.books.effects == []
+
+
+def test_a_wake_up_that_hangs_delays_only_its_own_run(desk, monkeypatch):
+    overloaded, other = desk.start({"fail": 529}), desk.start([use("tag", order="A")], "Tagged.")
+    hanging, answered = threading.Event(), threading.Event()
+    monkeypatch.setattr(broker, "wake", lambda *_, **__: (hanging.set(), answered.wait(30)))
+    worker = desk.drive_in_background(overloaded)
+    assert hanging.wait(10)
+    assert desk.drive(other).answer_text == "Tagged."
+    assert worker.is_alive()
+    answered.set()
+
+
+def test_a_turn_keeps_a_rename_that_it_had_to_wait_for(desk, superuser):
+    run = desk.start("Hello.")
+    with superuser.transaction():
+        superuser.execute("UPDATE chat_conversation SET title = 'Renamed'")
+        worker = desk.drive_in_background(run)
+        eventually(lambda: superuser.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone())
+    worker.join()
+    conversation = desk.reload(run.conversation)
+    assert (conversation.title, conversation.prompt is not None) == ("Renamed", True)

@@ -30,17 +30,27 @@ def boundary(name):
 
 
 def run_worker():
-    from celery.signals import task_received
+    from celery.signals import task_received, worker_init
     from django.db.backends.base.base import BaseDatabaseWrapper
 
     from agentdash import cli
     from agentdash.chat import broker
 
-    commit = BaseDatabaseWrapper._commit
+    commit, turn = BaseDatabaseWrapper._commit, threading.local()
+
+    def watch_turns(**_):
+        from agentdash.chat import turns
+
+        plan_next = turns.plan_next
+
+        def note_and_plan(*arguments):
+            turn.was_played = True
+            return plan_next(*arguments)
+
+        turns.plan_next = note_and_plan
 
     def commit_between_boundaries(connection):
-        is_a_turn = threading.current_thread().name.startswith("ThreadPoolExecutor")
-        if not (is_a_turn and connection.run_on_commit):  # A second delivery changes nothing.
+        if not vars(turn).pop("was_played", False):  # A second delivery plays none.
             return commit(connection)
         boundary("before a commit")
         commit(connection)
@@ -52,6 +62,7 @@ def run_worker():
             broker.app().send_task(request.name, request.args, queue=queue, task_id="again")
 
     BaseDatabaseWrapper._commit = commit_between_boundaries
+    worker_init.connect(watch_turns, weak=False)
     task_received.connect(deliver_twice, weak=False)
     sys.argv = ["agentdash", "worker"]
     cli.main()
