@@ -18,6 +18,7 @@ from itertools import count
 
 import httpx2
 import psutil
+import psycopg
 import redis
 
 from tests.harness.model import script, serve_model, use
@@ -95,6 +96,24 @@ class Site:
                     return response.json()
             time.sleep(0.2)
 
+    def time_recovery(self):
+        """Just after a kill: the seconds until no run has a claim that it has now.
+
+        Living workers let go of theirs within moments. The dead one's last until its lease ends.
+        """
+        killed_at = time.monotonic()
+        held = self.claims()
+        while held := held & self.claims():
+            assert time.monotonic() < killed_at + STUCK_SECONDS, f"Never taken back: {held}"
+            time.sleep(0.5)
+        return time.monotonic() - killed_at
+
+    def claims(self):
+        while True:
+            with suppress(psycopg.OperationalError):
+                return set(self.stack.sql("SELECT claim FROM chat_run WHERE claim IS NOT NULL"))
+            time.sleep(0.2)
+
     def tally(self):
         hits = Counter(hit["key"] for hit in self.model.ledger())
         calls = {order: run["calls"] for order, run in self.endings.items()}
@@ -140,7 +159,7 @@ def storm(site, *, kills, people, seed):
     """Two workers die at random boundaries, over and over, under real leases.
 
     After every 50 kills, and at least once, a worker freezes past its lease, Redis is emptied
-    and Postgres is killed.
+    and Postgres is killed. Returns the seconds from each kill to the recovery of its runs.
     """
     chance, orders, calm = random.Random(seed), count(), threading.Event()
 
@@ -148,7 +167,8 @@ def storm(site, *, kills, people, seed):
         while not calm.is_set():
             site.pay(f"order-{next(orders)}", approve=chance.random() < 0.9)
 
-    with ThreadPoolExecutor(people) as threads:
+    recoveries = []
+    with ThreadPoolExecutor(people + kills) as threads:
         busy = [threads.submit(person, random.Random(chance.random())) for _ in range(people)]
         try:
             workers = [site.add_worker(), site.add_worker()]
@@ -158,11 +178,13 @@ def storm(site, *, kills, people, seed):
                 victim = workers.pop(chance.randrange(2))
                 site.set_trap(victim, chance.randint(1, 30))
                 eventually(lambda victim=victim: not victim.is_running(), STUCK_SECONDS)
+                recoveries.append(threads.submit(site.time_recovery))
                 workers.append(site.add_worker())
         finally:
             calm.set()
         for future in busy:
             future.result()
+    return [future.result() for future in recoveries]
 
 
 def _disasters(site, chance):
@@ -185,12 +207,13 @@ def main():
     parser.add_argument("--people", type=int, default=60)
     parser.add_argument("--seed", type=int, default=1)
     with open_site() as site:
-        storm(site, **vars(parser.parse_args()))
+        recoveries = storm(site, **vars(parser.parse_args()))
         tally, sprung = site.tally(), Counter(site.sprung())
         ((unknown,),) = site.stack.sql("SELECT count(*) FROM calls_call WHERE resolved_by_id > 0")
     for (signal_name, boundary), times in sorted(sprung.items()):
         print(f"{times:6} {signal_name} {boundary}")
     print(f"{len(site.endings):6} payments, {unknown} of them unknown until a person looked")
+    print(f"{max(recoveries, default=0):6.1f} seconds at most from a kill to its runs' recovery")
     for name, number in tally.items():
         print(f"{number:6} {name}")
     sys.exit(any(tally.values()))
