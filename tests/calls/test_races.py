@@ -2,7 +2,6 @@ import random
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
 
 import pytest
 from django.db import connection
@@ -59,8 +58,8 @@ def contenders(run, call, olga, approvers):
         actions.edit_call(call.pk, actor=olga, arguments={"order": "edited"}, digest=digest)
 
     def expire():
-        soon = timezone.now() + timedelta(milliseconds=1)
-        Call.objects.filter(pk=call.pk, state__in=["pending", "ready"]).update(expires_at=soon)
+        unstarted = Call.objects.filter(pk=call.pk, state__in=["pending", "ready"])
+        unstarted.update(expires_at=timezone.now())
         execution.expire_calls()
 
     return {
@@ -73,21 +72,38 @@ def contenders(run, call, olga, approvers):
     }
 
 
+def with_head_start(favourite, others):
+    """The others set off once the favourite is through."""
+    through = threading.Event()
+
+    def lead():
+        try:
+            favourite()
+        finally:
+            through.set()
+
+    return [lead, *(lambda move=move: through.wait() and move() for move in others)]
+
+
 def test_f9_twenty_connections_racing_on_one_call_leave_one_outcome(desk, race, olga, abe, bea):
-    chance, outcomes = random.Random(9), Counter()
+    chance, winners = random.Random(9), Counter()
     for number in range(200):
         run = desk.ask([use("cancel", order=str(number))])
         (call,) = desk.calls(run)
         kinds = contenders(run, call, olga, [abe, bea])
         picked = chance.choices(list(kinds), [10, 2, 1, 1, 1, 3], k=CONNECTIONS)
+        moves = [chance.choice(kinds[kind]) for kind in picked]
+        # Some moves are slower than others, so in the first rounds each kind gets a head start.
+        if number < len(kinds):
+            moves = with_head_start(list(kinds.values())[number][0], moves[1:])
         desk.books.effects.clear()
-        race([chance.choice(kinds[kind]) for kind in picked])
+        race(moves)
         execution.expire_calls()
         run = desk.work(run)
 
         call = desk.reload(call)
-        outcomes[call.state] += 1
         events = Counter(desk.events(call))
+        winners += events
         endings = ["call.succeeded", "call.rejected", "call.withdrawn", "call.expired"]
         assert sum(events[ending] for ending in endings) == (call.state != "pending")
         assert call.decisions.count() + events["call.revised"] <= 1
@@ -95,7 +111,7 @@ def test_f9_twenty_connections_racing_on_one_call_leave_one_outcome(desk, race, 
         assert desk.books.effects == [("cancel", str(number))] * ran
         assert events["call.approved"] >= events["call.started"] == ran
         assert run.has_ended != (call.state == "pending")
-    assert {"succeeded", "rejected", "withdrawn"} <= outcomes.keys()
+    assert {*endings, "call.revised"} <= winners.keys()
 
 
 def test_one_conversation_takes_one_of_many_messages(desk, race):

@@ -2,12 +2,13 @@
 
 import threading
 from datetime import timedelta
+from uuid import uuid4
 
 import pytest
 from django.utils import timezone
 
 from agentdash.chat import claims, turns
-from agentdash.chat.models import Worker
+from agentdash.chat.models import Run, Worker
 from agentdash.postgres import advisory
 from tests.harness.model import use
 
@@ -64,3 +65,18 @@ def test_a_worker_that_freezes_inside_a_transaction_holds_nobody_up(desk, monkey
     thaw.set()
     worker.join()
     assert (desk.work(run).state, len(desk.books.effects)) == ("done", 1)
+
+
+def test_a_run_that_loses_its_worker_more_than_20_times_in_a_row_fails(desk, monkeypatch):
+    monkeypatch.setattr(claims, "_unsteady_until", 0.0)
+
+    def lose_worker(run):
+        Run.objects.filter(pk=run.pk).update(state="running", claim=uuid4())
+        desk.lose_worker(run)
+        run = desk.reload(run)
+        return run.state, run.reason
+
+    run = desk.start("Hello.")
+    assert [lose_worker(run) for _ in range(20)] == [("queued", "")] * 20
+    assert lose_worker(run) == ("failed", "worker_lost")
+    assert desk.ask("Back.", after=run).answer_text == "Back."

@@ -124,9 +124,14 @@ def test_no_order_of_events_makes_a_request_that_the_api_refuses(desk, olga, abe
             stop_run(self.run.pk, actor=olga)
 
         @precondition(lambda self: self.calls("pending").exists())
-        @rule(approve=st.booleans())
-        def decide(self, approve):
-            desk.decide(self.calls("pending").last(), abe, approve=approve)
+        @rule()
+        def approve(self):
+            desk.decide(self.calls("pending").last(), abe)
+
+        @precondition(lambda self: self.calls("pending").exists())
+        @rule()
+        def reject(self):
+            desk.decide(self.calls("pending").last(), abe, approve=False)
 
         @precondition(lambda self: self.calls("pending").exists())
         @rule()
@@ -160,4 +165,5 @@ def test_no_order_of_events_makes_a_request_that_the_api_refuses(desk, olga, abe
         suppress_health_check=list(HealthCheck),
     )
     run_state_machine_as_test(Conversation, settings=limits)
-    assert {"call.succeeded", "call.expired", "call.withdrawn", "call.lost"} <= reached.keys()
+    wanted = ("approved", "rejected", "succeeded", "expired", "withdrawn", "lost")
+    assert {f"call.{event}" for event in wanted} <= reached.keys()

@@ -31,7 +31,7 @@ fail concurrently therefore need different texts.
     POST /v1/messages, /v1/messages/count_tokens
     ANY  /ledger/KEY               record the hit, then answer; ?delay_ms=N, ?status=N, ?reply=BODY
     GET  /ledger                   every hit: key, target, at (Unix time), body, idempotency_key
-    GET  /stats                    requests (to /v1/), bad_requests, bad_request_messages
+    GET  /stats                    requests (to /v1/), streaming, bad_requests, bad_request_messages
     GET  /requests                 the last 50 request bodies sent to /v1/
     GET  /bodies                   the same, as the text that was sent
 """

@@ -99,6 +99,7 @@ class ModelDouble:
         self.attempts = Counter()
         self.hits = []
         self.request_count = 0
+        self.streaming = 0
         self.bad_requests = []
         self.bodies = deque(maxlen=50)
 
@@ -126,6 +127,7 @@ class ModelDouble:
             case "GET", "/stats":
                 stats = {
                     "requests": self.request_count,
+                    "streaming": self.streaming,
                     "bad_requests": len(self.bad_requests),
                     "bad_request_messages": self.bad_requests,
                 }
@@ -187,7 +189,11 @@ class ModelDouble:
             text = fault.get("message", "scripted failure")
             writer.write(error_response(fault["fail"], text, **extras))
         elif params.get("stream") or message is None:
-            await self.play_stream(writer, events, fault)
+            self.streaming += 1
+            try:
+                await self.play_stream(writer, events, fault)
+            finally:
+                self.streaming -= 1
         else:
             await asyncio.sleep(self.ttft + self.delta * sum(map(is_delta, events)))
             self.play_json(writer, message, fault)
