@@ -29,3 +29,11 @@ def set_up_app(client):
 def code(key):
     """What an authenticator app shows."""
     return TOTP(base64.b32decode(key), 6, SHA1(), 30).generate(time.time()).decode()
+
+
+def add_passkey_device(page):
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("WebAuthn.enable")
+    abilities = dict.fromkeys(["hasResidentKey", "hasUserVerification", "isUserVerified"], True)
+    device = {"protocol": "ctap2", "transport": "internal", **abilities}
+    devtools.send("WebAuthn.addVirtualAuthenticator", {"options": device})

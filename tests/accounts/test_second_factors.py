@@ -7,7 +7,14 @@ from django.test import Client
 from playwright.sync_api import expect
 
 from agentdash.accounts import credentials
-from tests.accounts.signing_in import PASSWORD, code, is_signed_in, set_up_app, sign_in
+from tests.accounts.signing_in import (
+    PASSWORD,
+    add_passkey_device,
+    code,
+    is_signed_in,
+    set_up_app,
+    sign_in,
+)
 
 FACTORS = "/profile/second-factors/"
 
@@ -125,11 +132,7 @@ def come_back_signed_out(page):
 def test_a_passkey_enrols_and_signs_in_under_the_csp(site, visit, approver, events):
     named_site = SimpleNamespace(url=site.url.replace("127.0.0.1", "localhost"))
     page = visit(named_site, None, "/profile/")
-    devtools = page.context.new_cdp_session(page)
-    devtools.send("WebAuthn.enable")
-    abilities = dict.fromkeys(["hasResidentKey", "hasUserVerification", "isUserVerified"], True)
-    device = {"protocol": "ctap2", "transport": "internal", **abilities}
-    devtools.send("WebAuthn.addVirtualAuthenticator", {"options": device})
+    add_passkey_device(page)
 
     page.get_by_label("Username").fill("abe")
     page.get_by_label("Password").fill(PASSWORD)

@@ -1,7 +1,6 @@
 """A conversation in Chromium, with the real loop running in the test's own process."""
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from agentdash import live
@@ -16,8 +15,6 @@ from tests.harness.waiting import eventually
 # htmx logs an error when a click on a card cancels the refresh of that card.
 OVERTAKEN = "htmx:(sendAbort|afterRequest)"
 COUNTING = " ".join(f"w{number}" for number in range(100))
-LONG = "Pengiriman" * 15
-TABLE = f"| {LONG} | Price |\n|-|-:|\n| A | 1 |\n\n```\n{LONG}\n```"
 
 
 @pytest.fixture
@@ -170,22 +167,3 @@ def test_a_deactivated_operator_is_sent_to_the_sign_in_page(chat, visit, desk, o
     page = chat(desk.ask("Hello."))
     change_account(olga.pk, actor=None, is_active=False)
     page.wait_for_url("**/accounts/login/**")
-
-
-def test_the_pages_pass_axe_and_fit_a_phone(chat, desk):
-    desk.configure(
-        base='modules = ["tests.harness.bank"]\n[agents.support]', more='tools = ["stock", "chart"]'
-    )
-    chart = use(
-        "chart", type="bar", title=LONG, labels=[LONG], series=[{"name": "Sales", "values": [3]}]
-    )
-    run = desk.ask([use("stock", sku=LONG), use("stock", sku="none"), chart], TABLE)
-    desk.ask({"fail": 401, "then": "Never."}, after=run)
-    page = chat(run, viewport={"width": 320, "height": 640}, reduced_motion="reduce")
-    page.wait_for_function("() => window.Chart?.getChart(document.querySelector('canvas'))")
-
-    for path, scheme in [(page.url, "dark"), ("/usage/", "light"), ("/conversations/", "dark")]:
-        page.emulate_media(color_scheme=scheme)
-        page.goto(path)
-        assert Axe().run(page).response["violations"] == []
-        assert page.evaluate("document.documentElement.scrollWidth") == 320

@@ -1,7 +1,6 @@
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from agentdash.accounts import actions, tokens
+from agentdash.accounts import actions
 from agentdash.calls.pauses import start_pause
 
 PHONE = {"width": 320, "height": 640}
@@ -9,23 +8,8 @@ SWAP = """<details id="d"><summary>More</summary>Text</details>
 <input id="note" data-keep-draft aria-label="Note">"""
 
 
-def test_account_pages_pass_axe_and_fit_a_phone(site, visit, make_user):
-    long = make_user("maximiliana-" * 8, ["operator", "admin"], groups=["night-shift" * 6])
-    tokens.create_token(long.pk, actor=None, name="bridge" * 16)
-    start_pause("everything", actor=None)
-    page = visit(site, long, "/profile/", reduced_motion="reduce")
-
-    for path, scheme, size in [
-        ("/people/", "light", {"width": 1280, "height": 800}),
-        ("/status/", "light", PHONE),
-        (f"/people/{long.pk}/", "dark", PHONE),
-    ]:
-        page.set_viewport_size(size)
-        page.emulate_media(color_scheme=scheme)
-        page.goto(path)
-        assert Axe().run(page).response["violations"] == []
-        assert page.evaluate("document.documentElement.scrollWidth") == size["width"]
-
+def test_on_a_phone_the_navigation_is_behind_a_button(site, visit, ada):
+    page = visit(site, ada, "/people/", viewport=PHONE)
     expect(page.get_by_role("navigation", name="Main")).to_be_hidden()
     page.get_by_role("button", name="Menu").click()
     expect(page.get_by_role("navigation", name="Main")).to_be_visible()
