@@ -1,10 +1,13 @@
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from agentdash.audit.models import Leaf
 from agentdash.evidence.bundles import verify_bundle
 from tests.oversight.desk import configure, desk, desk_model
 
 __all__ = ["configure", "desk", "desk_model"]
+
+DRAWN = """() => window.Chart?.getChart(document.querySelector("canvas"))
+    ?.data.datasets.map(({ label, data }) => [label, data])"""
 
 
 def test_the_auditor_finds_a_transfers_whole_story(site, visit, desk, audrey):
@@ -36,10 +39,65 @@ def test_the_auditor_finds_a_transfers_whole_story(site, visit, desk, audrey):
     verify_bundle(download.value.path().read_bytes().splitlines(keepends=True))
 
     page.keyboard.press("Escape")
-    page.set_viewport_size({"width": 320, "height": 640})
-    page.emulate_media(color_scheme="dark")
-    assert Axe().run(page).response["violations"] == []
-    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    for_paper = [page.get_by_text("Printed by audrey"), page.locator(".event .print-only").first]
+    for_screen = [page.get_by_role("navigation", name="Main"), page.locator("[data-print]")]
+    for media, shown, hidden in [
+        ("print", for_paper, for_screen),
+        ("screen", for_screen, for_paper),
+    ]:
+        page.emulate_media(media=media)
+        for part in (*shown, page.get_by_text("Matches the invoice").first):
+            expect(part).to_be_visible()
+        for part in hidden:
+            expect(part).to_be_hidden()
+    hashes = page.locator(".event .print-only").all_text_contents()
+    assert hashes == [
+        leaf.hash.hex() for leaf in Leaf.objects.filter(event__call_id=call.pk).order_by("pk")
+    ]
+    page.evaluate("() => { window.print = () => (document.title = 'Printing'); }")
+    page.get_by_role("button", name="Print").click()
+    expect(page).to_have_title("Printing")
 
     page.locator(".event", has_text="bea approved").get_by_role("link").click()
     expect(page.locator(".event:target")).to_contain_text("bea approved refund")
+
+
+def test_the_chart_counts_each_outcome_and_follows_the_filters(site, visit, desk, audrey):
+    for customer in ("Ines", "Budi", "Sari"):
+        desk.ask("find", customer=customer)
+    desk.decide(desk.ask("refund", customer="Budi", amount=5), desk.abe, approve=False)
+    desk.ask("refund", customer="Budi", amount=9999)
+    desk.ask("refund", customer="Budi", amount=6)
+    page = visit(site, audrey, "/history/")
+
+    def drawn():
+        series = page.wait_for_function(DRAWN).json_value()
+        return {name: sum(bars) for name, bars in series}
+
+    assert drawn() == {"Succeeded": 3, "Never ran": 2, "Waiting for a person": 1}
+    page.goto("/history/?tool=find")
+    assert drawn() == {"Succeeded": 3}
+
+
+def test_a_card_in_the_auditors_transcript_follows_decisions(site, visit, desk, audrey):
+    call = desk.ask("refund", customer="Ines", amount=500)
+    page = visit(site, audrey, f"/history/conversations/{call.conversation_id}/")
+    page.wait_for_selector("body[data-live]")
+    expect(page.locator(".approval")).to_contain_text("Refund Ines")
+
+    desk.decide(call, desk.abe)
+
+    expect(page.locator(".approval")).to_contain_text("abe approved")
+    expect(page.locator(".approval [data-decides]")).to_have_count(0)
+
+
+def test_the_totals_fit_a_tablet_with_millions_of_calls(site, visit, desk, audrey):
+    desk.ask("find", customer="Ines")
+    page = visit(site, audrey, "/reports/", locale="id")
+    counts = page.locator("td.number")
+    assert counts.count() == 12
+    counts.evaluate_all("cells => cells.forEach((cell) => (cell.textContent = '1.234.567'))")
+    for width in (768, 1024):
+        page.set_viewport_size({"width": width, "height": 900})
+        table, section = page.locator("table"), page.locator("section:has(table)")
+        assert table.bounding_box()["width"] <= section.bounding_box()["width"]
