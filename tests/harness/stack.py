@@ -36,15 +36,6 @@ def stack():
         yield start
 
 
-@pytest.fixture(scope="session")
-def sample_stack():
-    """`agentdash up` with the sample shop and the demo model. Shared: break nothing in it."""
-    with Stack() as shared:
-        shared.up()
-        shared.add_users(CAST)
-        yield shared
-
-
 class Part:
     """One process of a stack."""
 
