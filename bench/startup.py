@@ -14,11 +14,11 @@ IDLE_SECONDS = 60
 
 def main():
     with redirect_stdout(io.StringIO()), Stack({"AGENTDASH_LOG_LEVEL": "info"}) as stack:
-        help_seconds = median(_seconds(stack.command, "--help") for _ in range(5))
+        help_seconds = median(seconds_of(stack.command, "--help") for _ in range(5))
         up, starts = stack.up(), []
         for _ in range(3):
             up.stop()
-            starts.append(_seconds(up.start))
+            starts.append(seconds_of(up.start))
         time.sleep(5)
         before = _cpu_seconds(up.pid)
         time.sleep(IDLE_SECONDS)
@@ -28,7 +28,7 @@ def main():
     print(f"idle: {idle:.1%} of one core")
 
 
-def _seconds(action, *arguments):
+def seconds_of(action, *arguments):
     started = time.perf_counter()
     action(*arguments)
     return time.perf_counter() - started

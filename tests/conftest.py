@@ -11,7 +11,21 @@ pytest_plugins = [
     "tests.harness.model",
     "tests.harness.stack",
 ]
+SLOW = (
+    "tests/calls/test_races.py",
+    "tests/chat/test_never_bricked.py",
+    "tests/faults/",
+    "tests/journeys/",
+    "tests/local/test_up.py",
+    "tests/operations/test_deployed.py",
+    "tests/web/test_accessibility.py",
+)
 
 
 def pytest_configure():
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+
+
+def pytest_collection_modifyitems(items):
+    """Started last, a slow file would run alone while the other processes stood idle."""
+    items.sort(key=lambda item: not item.nodeid.startswith(SLOW))

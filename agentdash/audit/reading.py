@@ -38,7 +38,6 @@ def snapshot() -> Iterator[None]:
     with transaction.atomic(durable=True), connection.cursor() as cursor:
         cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
         cursor.execute("SET LOCAL plan_cache_mode = force_custom_plan")
-        cursor.execute("SET LOCAL jit = off")
         yield
 
 

@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST, require_safe
 
 from agentdash.accounts.models import Role
+from agentdash.audit.reading import snapshot
 from agentdash.chat import actions
 from agentdash.chat.models import Conversation, ConversationQuerySet, Run, RunState
 from agentdash.oversight import search
@@ -42,7 +43,8 @@ def conversation_list(request: Request) -> HttpResponse:
     if cursor := request.GET.get("cursor"):
         found = _after(found, cursor)
 
-    rows = list(found.with_status().order_by("-active_at", "-pk")[: PAGE_SIZE + 1])
+    with snapshot():  # It plans each query anew: the best plan depends on how much was found.
+        rows = list(found.with_status().order_by("-active_at", "-pk")[: PAGE_SIZE + 1])
     context = {
         "conversations": rows[:PAGE_SIZE],
         "next_cursor": _cursor(rows[PAGE_SIZE - 1]) if rows[PAGE_SIZE:] else None,
