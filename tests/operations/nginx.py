@@ -18,6 +18,7 @@ from tests.harness.waiting import eventually
 
 SITE = Path(__file__).parents[2] / "deploy" / "nginx.conf"
 MAIN = """
+user root root;  # Some builds default to a group that Debian lacks. Others than root ignore it.
 daemon off;
 master_process off;
 pid nginx.pid;
