@@ -4,7 +4,6 @@ import hashlib
 import secrets
 from datetime import timedelta
 
-from django.db import connection
 from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -13,6 +12,7 @@ from agentdash.accounts.models import Token, User
 from agentdash.accounts.records import lock_account, named, record
 from agentdash.audit.catalogue import EventType
 from agentdash.audit.changes import Change, change
+from agentdash.postgres.rows import load
 from agentdash.refusals import Conflict, Invalid, NotFound
 from tools_app.values import clean_text
 
@@ -20,12 +20,10 @@ PREFIX = "agd_"
 DEFAULT_DAYS = 90
 MAX_DAYS = 3650
 
-_FIELDS = [field.attname for field in User._meta.concrete_fields]
 # Every API request runs this, and building it through the ORM costs more than running it.
-_OWNER = f"""
-    SELECT {", ".join(f'u."{name}"' for name in _FIELDS)}
-    FROM accounts_token t JOIN accounts_user u ON u.id = t.user_id
-    WHERE t.digest = %s AND t.expires_at > %s
+_OWNER = """
+JOIN accounts_token token ON token.user_id = accounts_user.id
+WHERE token.digest = %s AND token.expires_at > %s
 """
 
 
@@ -34,13 +32,9 @@ def authenticate(raw: str) -> User | None:
 
     A token is a single factor, so it never stands for someone whose role needs two.
     """
-    with connection.cursor() as cursor:
-        cursor.execute(_OWNER, [digest(raw.strip()), timezone.now()])
-        row = cursor.fetchone()
-    if row is None:
-        return None
-    user = User.from_db(connection.alias, _FIELDS, row)
-    return user if user.is_usable and not user.needs_second_factor else None
+    for user in load(User, _OWNER, [digest(raw.strip()), timezone.now()]):
+        return user if user.is_usable and not user.needs_second_factor else None
+    return None
 
 
 def create_token(

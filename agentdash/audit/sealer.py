@@ -13,6 +13,7 @@ from agentdash.evidence.events import MISSHAPEN, Entry, parse_event
 from agentdash.evidence.faults import Fault
 from agentdash.evidence.merkle import Frontier, hash_leaf
 from agentdash.evidence.notes import Signer
+from agentdash.postgres.rows import fetch
 
 logger = logging.getLogger(__name__)
 
@@ -72,10 +73,9 @@ def seal() -> int:
 
     Raises Fault rather than sign over a tree that differs from the last signed head.
     """
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT min(event_id) FROM audit_pending")
-        if cursor.fetchone()[0] is None:
-            return 0
+    [(oldest,)] = fetch("SELECT min(event_id) FROM audit_pending")
+    if oldest is None:
+        return 0
     return _seal_batch(wait=False)
 
 

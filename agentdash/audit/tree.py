@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from django.db import connection
-
 from agentdash.audit.keys import read_head
 from agentdash.evidence.checkpoints import Checkpoint
 from agentdash.evidence.faults import Fault
 from agentdash.evidence.merkle import Frontier, Subtree, cover
 from agentdash.evidence.notes import PublicKey
+from agentdash.postgres.rows import fetch
 
 # Smaller subtrees are hashed again from their leaves, which saves seven rows in eight.
 LOWEST_STORED_LEVEL = 4
@@ -35,9 +34,8 @@ def read_hashes(subtrees: Sequence[Subtree]) -> list[bytes]:
     """The hash of each subtree, in one query."""
     parts = [_stored_parts(subtree) for subtree in subtrees]
     wanted = [part for group in parts for part in group]
-    with connection.cursor() as cursor:
-        cursor.execute(_READ, [[level for level, _ in wanted], [index for _, index in wanted]])
-        stored = {(level, index): digest for level, index, digest in cursor.fetchall()}
+    rows = fetch(_READ, [[level for level, _ in wanted], [index for _, index in wanted]])
+    stored = {(level, index): digest for level, index, digest in rows}
     hashes = []
     for group in parts:
         frontier = Frontier()

@@ -18,6 +18,7 @@ from agentdash.calls.models import Call, CallState, Cause, Decision, Note, Verdi
 from agentdash.calls.proposals import Proposal, propose, size_problem
 from agentdash.calls.revisions import add_revision
 from agentdash.calls.transitions import move, record, refuse
+from agentdash.postgres.rows import load
 from agentdash.refusals import Conflict, Invalid, NotAllowed, NotFound, TooLarge
 from tools_app.definition import Risk
 
@@ -166,8 +167,7 @@ def resolve_call(call_id: UUID, *, actor: User, succeeded: bool, note: str = "")
 def _acting_on(call_id: UUID, actor: User) -> Iterator[tuple[Change, Call, User]]:
     """Lock the call, and the actor's account so that their rights hold until the commit."""
     with locks.locked_call(call_id, Call.objects.visible_to(actor)) as (tx, call):
-        query = "SELECT * FROM accounts_user WHERE id = %s FOR SHARE"
-        current = next(iter(User.objects.raw(query, [actor.pk])), None)
+        current = next(iter(load(User, "WHERE id = %s FOR SHARE", [actor.pk])), None)
         if current is None:
             raise NotAllowed(_("This account no longer exists."))
         yield tx, call, current

@@ -5,12 +5,11 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
-from django.db import connection
-
 from agentdash.audit.changes import Change
 from agentdash.calls.models import Call, Revision
 from agentdash.config import Rule
 from agentdash.postgres import advisory
+from agentdash.postgres.rows import fetch
 from tools_app.values import to_json
 
 # Postgres and Python read these patterns alike.
@@ -77,6 +76,4 @@ def totals(
         "amount": f"^{AMOUNT}$",
         "chars": AMOUNT_CHARS,
     }
-    with connection.cursor() as cursor:
-        cursor.execute(WINDOW, params)
-        return dict(cursor.fetchall())
+    return dict(fetch(WINDOW, params))

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from functools import partial
 from uuid import UUID
 
-from django.db import connection
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -21,6 +20,7 @@ from agentdash.chat import runs
 from agentdash.chat.models import Conversation, Run, RunState
 from agentdash.config import Agent
 from agentdash.postgres import advisory
+from agentdash.postgres.rows import fetch
 from agentdash.refusals import Conflict, Invalid, NotAllowed, NotFound, TooLarge, TooMany
 from tools_app.values import clean_text
 
@@ -252,9 +252,7 @@ def _ensure_not_erased(conversation: Conversation) -> None:
 
 
 def _ensure_room(actor: User) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute(RUNNING_RUNS, [actor.pk])
-        (running,) = cursor.fetchone()
+    [(running,)] = fetch(RUNNING_RUNS, [actor.pk])
     if running >= limits.RUNNING_RUNS_PER_OPERATOR:
         message = _("You have %(count)d runs going, which is the limit. Wait for one to end.")
         raise TooMany(message % {"count": running})

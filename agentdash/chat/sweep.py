@@ -3,7 +3,6 @@
 import logging
 from datetime import timedelta
 
-from django.db import connection
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -13,6 +12,7 @@ from agentdash.chat import broker, claims, runs
 from agentdash.chat.models import LEASE, RunState, Worker
 from agentdash.chat.reasons import Reason
 from agentdash.config.actions import active_digest
+from agentdash.postgres.rows import fetch
 
 logger = logging.getLogger(__name__)
 
@@ -42,9 +42,7 @@ def sweep() -> None:
 
 def recover_lost_runs() -> None:
     """Take back each claim whose lease ran out. Calls that were running are given up."""
-    with connection.cursor() as cursor:
-        cursor.execute(LOST_CLAIMS, [timezone.now() - LEASE, LEASE.seconds])
-        lost = cursor.fetchall()
+    lost = fetch(LOST_CLAIMS, [timezone.now() - LEASE, LEASE.seconds])
     if lost and claims.was_cut_off():
         return
     for run_id, claim in lost:
@@ -64,9 +62,7 @@ def recover_lost_runs() -> None:
 
 
 def wake_untaken_runs() -> None:
-    with connection.cursor() as cursor:
-        cursor.execute(UNTAKEN, {"now": timezone.now()})
-        untaken = cursor.fetchall()
+    untaken = fetch(UNTAKEN, {"now": timezone.now()})
     digest = active_digest() if untaken else None
     for (run_id,) in untaken:
         broker.wake(run_id, config_digest=digest)

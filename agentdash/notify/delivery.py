@@ -14,6 +14,7 @@ from agentdash.calls.attempts import DATABASE_AWAY
 from agentdash.notify.addressing import address_notices
 from agentdash.notify.channels import AddressRefused, Channel, NotDelivered, configured_channels
 from agentdash.notify.models import Delivery, Failure
+from agentdash.postgres.rows import fetch
 
 logger = logging.getLogger(__name__)
 
@@ -56,9 +57,8 @@ def deliver_due() -> list[threading.Thread]:
 
 def _find_due(channels: list[Channel]) -> set[str | None]:
     """The keys of the channels that have work, and None if there are notices to address."""
-    with connection.cursor() as cursor:
-        cursor.execute(_DUE, {"now": timezone.now(), "channels": [c.key for c in channels]})
-        return {key for (key,) in cursor.fetchall()}
+    due = fetch(_DUE, {"now": timezone.now(), "channels": [c.key for c in channels]})
+    return {key for (key,) in due}
 
 
 def _start_sender(channel: Channel) -> threading.Thread | None:

@@ -1,6 +1,6 @@
 """Read with plain SQL, where building a queryset costs more than running it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ def load(model: type[Row], clause: str, params: Sequence[Any]) -> list[Row]:
     return [model.from_db(DEFAULT_DB_ALIAS, names, row) for row in rows]
 
 
-def fetch(sql: str, params: Sequence[Any] = ()) -> list[Any]:
+def fetch(sql: str, params: Sequence[Any] | Mapping[str, Any] = ()) -> list[Any]:
     with connection.cursor() as cursor:
         cursor.execute(sql, params)
         return cursor.fetchall()
